@@ -1,0 +1,104 @@
+# Tests register themselves by where they live; each folder's name is also a CTest label.
+#
+#   unit/test_*.c       cmocka, linked with the internal modules and unit/'s other sources
+#   verbs/test_*.c      cmocka, linked with the stock libibverbs and support/, run under
+#   findings/test_*.c     `softhca run` in each variant; other sources beside them are helpers
+#   cli/*.sh            bash, using support/lib.sh
+#   stock/*.sh          the same, with the link (ib, roce) and the mode (direct, debug) as arguments
+#
+# A test that exits 77 is skipped, after a line "SKIP: reason".
+
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+find_package(Threads REQUIRED)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+# Findings name the file and line of a call, in every build type.
+add_compile_options(-g)
+
+# register(FOLDER NAME SECONDS COMMAND...)
+function(register folder name seconds)
+  add_test(NAME ${folder}/${name} COMMAND ${ARGN})
+  set_tests_properties(${folder}/${name} PROPERTIES
+    LABELS ${folder}
+    TIMEOUT ${seconds}
+    SKIP_RETURN_CODE 77
+    ENVIRONMENT "SOFTHCA=$<TARGET_FILE:softhca>;SOFTHCA_BUILD=${PROJECT_BINARY_DIR}")
+endfunction()
+
+# Builds FOLDER/test_NAME.c as the target FOLDER_NAME, and lists each NAME in `programs`.
+function(build_programs folder)
+  file(GLOB tests CONFIGURE_DEPENDS ${here}/${folder}/test_*.c)
+  file(GLOB helpers CONFIGURE_DEPENDS ${here}/${folder}/*.c)
+  list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
+
+  add_library(${folder}-base INTERFACE)
+  target_include_directories(${folder}-base INTERFACE ${here})
+  target_link_libraries(${folder}-base INTERFACE ${ARGN} PkgConfig::CMOCKA Threads::Threads)
+  set(libraries ${folder}-base)
+  if(helpers)
+    add_library(${folder}-helpers STATIC ${helpers})
+    target_link_libraries(${folder}-helpers PUBLIC ${folder}-base)
+    set(libraries ${folder}-helpers)
+  endif()
+
+  set(names "")
+  foreach(source ${tests})
+    string(REGEX REPLACE "^.*/test_(.*)\\.c$" "\\1" name ${source})
+    add_executable(${folder}_${name} ${source})
+    target_link_libraries(${folder}_${name} PRIVATE ${libraries})
+    list(APPEND names ${name})
+  endforeach()
+  set(programs ${names} PARENT_SCOPE)
+endfunction()
+
+function(register_variants folder)
+  foreach(name ${ARGN})
+    set(run bash ${here}/support/run_program.sh $<TARGET_FILE:${folder}_${name}>)
+    register(${folder} ${name}/ib 120 ${run} ib direct)
+    register(${folder} ${name}/roce 120 ${run} roce direct)
+    register(${folder} ${name}/ib-debug 120 ${run} ib debug)
+  endforeach()
+endfunction()
+
+# The modules may hold nothing but LTO bytecode, so what links them must be built alike.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${SOFTHCA_USE_LTO})
+build_programs(unit agent)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+foreach(name ${programs})
+  register(unit ${name} 120 $<TARGET_FILE:unit_${name}>)
+endforeach()
+
+file(GLOB support_sources CONFIGURE_DEPENDS ${here}/support/*.c)
+add_library(support STATIC ${support_sources})
+# Of the product, these tests see only the header os/base.h.
+target_include_directories(support PUBLIC ${here} ${PROJECT_BINARY_DIR}/include/os)
+target_link_libraries(support PUBLIC PkgConfig::VERBS PkgConfig::CMOCKA)
+
+build_programs(verbs support)
+register_variants(verbs ${programs})
+if(TARGET verbs_dlopen)
+  # It must find libibverbs at run time, and asserts that it was not linked with it.
+  set_target_properties(verbs_dlopen PROPERTIES LINK_LIBRARIES "PkgConfig::CMOCKA;${CMAKE_DL_LIBS}")
+  target_include_directories(verbs_dlopen PRIVATE ${here} ${VERBS_INCLUDE_DIRS})
+endif()
+
+build_programs(findings support PkgConfig::JSON)
+register_variants(findings ${programs})
+
+file(GLOB scripts CONFIGURE_DEPENDS ${here}/cli/*.sh)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  register(cli ${name} 120 bash ${script})
+endforeach()
+
+file(GLOB scripts CONFIGURE_DEPENDS ${here}/stock/*.sh)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  foreach(link ib roce)
+    register(stock ${name}/${link} 600 bash ${script} ${link} direct)
+    register(stock ${name}/${link}-debug 600 bash ${script} ${link} debug)
+    # A stock client and its server both spin: beside another pair they would take turns.
+    set_tests_properties(stock/${name}/${link} stock/${name}/${link}-debug PROPERTIES PROCESSORS 2)
+  endforeach()
+endforeach()

@@ -1,0 +1,136 @@
+# shellcheck shell=bash
+# Sourced by every shell test. CTest sets SOFTHCA (the program) and SOFTHCA_BUILD (the build folder).
+# The test gets a folder, $TMP; it is removed at exit, and background jobs still running are ended.
+
+set -euo pipefail
+
+: "${SOFTHCA:?set it to the softhca program, or run this test through ctest}"
+DEADLINE_SECONDS=60
+TMP=$(mktemp -d -t softhca-test.XXXXXX)
+# A fabric that no other test uses.
+FABRIC=$TMP/fabric
+# Options for `softhca run`, set by use_variant.
+VARIANT=()
+
+clean_up() {
+	local job
+	for job in $(jobs -pr); do
+		kill "$job" 2>/dev/null || true
+	done
+	rm -rf "$TMP"
+}
+trap clean_up EXIT
+
+fail() {
+	echo "FAIL: $*" >&2
+	exit 1
+}
+
+skip() {
+	echo "SKIP: $*"
+	exit 77
+}
+
+# need PROGRAM...
+need() {
+	local program
+	for program; do
+		command -v "$program" >/dev/null || skip "$program is not installed"
+	done
+}
+
+# use_variant ib|roce direct|debug
+use_variant() {
+	VARIANT=(--link "$1")
+	if [[ $2 == debug ]]; then
+		VARIANT+=(--debug)
+	fi
+}
+
+# wait_for COMMAND...: repeats it until it succeeds.
+wait_for() {
+	local deadline=$((SECONDS + DEADLINE_SECONDS))
+	until "$@"; do
+		((SECONDS < deadline)) || fail "gave up waiting for: $*"
+		sleep 0.02
+	done
+}
+
+# expect_status STATUS COMMAND...
+expect_status() {
+	local status=0
+	"${@:2}" || status=$?
+	((status == $1)) || fail "exit status $status, not $1: ${*:2}"
+}
+
+# expect_match REGEX FILE
+expect_match() {
+	grep -Eq -- "$1" "$2" || fail "no line matches '$1' in:"$'\n'"$(cat "$2")"
+}
+
+# expect_healthy REPORT: it exists, and holds no error and no warning.
+expect_healthy() {
+	[[ -f $1 ]] || fail "no report was written to $1"
+	if grep -E '"severity": *"(error|warning)"' "$1" >&2; then
+		fail "a healthy program got the findings above"
+	fi
+}
+
+# tcp_port_in_state PORT STATE_REGEX. It reads the kernel's table: a probe would use up an accept.
+tcp_port_in_state() {
+	grep -Eqs "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ $2 " /proc/net/tcp /proc/net/tcp6
+}
+
+is_listening() {
+	tcp_port_in_state "$1" 0A
+}
+
+# Prints an unused TCP port, below those that the kernel hands to outgoing connections.
+free_port() {
+	local port
+	while port=$((10000 + RANDOM % 20000)) && tcp_port_in_state "$port" ..; do :; done
+	echo "$port"
+}
+
+wait_for_port() {
+	wait_for is_listening "$1"
+}
+
+has_ended() {
+	! kill -0 "$1" 2>/dev/null
+}
+
+listens_or_ended() {
+	is_listening "$1" || has_ended "$2"
+}
+
+# start_side NAME NODE COMMAND...: a strict run in the background, into $TMP/NAME.{log,jsonl}.
+start_side() {
+	rm -f "$TMP/$1.jsonl"
+	timeout -k 5 "$DEADLINE_SECONDS" "$SOFTHCA" run --fabric "$FABRIC" --node "$2" \
+		"${VARIANT[@]}" --strict --report "$TMP/$1.jsonl" -- "${@:3}" >"$TMP/$1.log" 2>&1 &
+}
+
+# run_pair NODES COMMAND...: runs `COMMAND -p PORT` as the server and `COMMAND -p PORT 127.0.0.1`
+# as its client, under a `softhca run` each, on 1 node or 2. Both must succeed, and be healthy.
+run_pair() {
+	local nodes=$1 port server client_status=0 server_status=0
+	shift
+	echo "on $nodes node(s): $*"
+	port=$(free_port)
+	start_side server 1 "$@" -p "$port"
+	server=$!
+	wait_for listens_or_ended "$port" "$server"
+	start_side client "$nodes" "$@" -p "$port" 127.0.0.1
+	wait $! || client_status=$?
+	if ((client_status != 0)); then
+		kill "$server" 2>/dev/null || true
+	fi
+	wait "$server" || server_status=$?
+	if ((client_status != 0 || server_status != 0)); then
+		tail -n 40 "$TMP/server.log" "$TMP/client.log" >&2
+		fail "the server exited $server_status and the client $client_status: $*"
+	fi
+	expect_healthy "$TMP/server.jsonl"
+	expect_healthy "$TMP/client.jsonl"
+}
