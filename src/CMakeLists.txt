@@ -1,0 +1,33 @@
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${SOFTHCA_USE_LTO})
+
+softhca_module(os)
+softhca_module(wire USES os)
+softhca_module(evidence USES wire)
+softhca_module(rpc USES wire os)
+include(${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake)
+softhca_build_id(rpc adapter evidence rpc wire)
+softhca_module(adapter USES wire evidence os)
+softhca_module(transport USES adapter)
+softhca_module(link USES adapter)
+softhca_module(progress USES transport link)
+
+softhca_module(verbs OBJECT USES progress rpc)
+softhca_module(shim OBJECT USES verbs)
+
+softhca_module(doctor USES adapter PkgConfig::JSON PkgConfig::DW)
+softhca_module(agent USES progress rpc doctor)
+softhca_module(cli OBJECT USES agent)
+
+add_library(preload SHARED)
+target_link_libraries(preload PRIVATE verbs shim)
+target_link_options(preload PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/verbs/exports.map LINKER:-z,nodelete)
+set_target_properties(preload PROPERTIES
+  OUTPUT_NAME softhca
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/softhca
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/verbs/exports.map)
+
+add_executable(softhca)
+target_link_libraries(softhca PRIVATE cli)
+set_target_properties(softhca PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_dependencies(softhca preload)

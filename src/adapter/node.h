@@ -1,0 +1,63 @@
+/* A node: one adapter with one port, its addresses, its limits and its counters. */
+#pragma once
+
+#include "adapter/object.h"
+#include "evidence/cause.h"
+#include "os/lock.h"
+#include "wire/packet.h"
+
+enum {
+	NODE_PORT = 1,
+	NODE_GIDS = 8,
+	NODE_PKEYS = 4,
+	ATOMIC_STRIPES = 64,
+};
+
+struct traffic {
+	uint64_t sent_packets;
+	uint64_t sent_bytes;
+	uint64_t received_packets;
+	uint64_t received_bytes;
+};
+
+struct node {
+	_Atomic bool present;
+	_Atomic bool up;
+	uint8_t number;
+	uint8_t link;
+	/* The network interface that its GIDs belong to; empty on InfiniBand. */
+	char interface[16];
+	uint32_t interface_index;
+	union ibv_gid gids[NODE_GIDS];
+	uint16_t pkeys[NODE_PKEYS];
+	uint32_t max_inline;
+	/* As the verbs report them. Read the port through node_query_port(). */
+	struct ibv_device_attr device;
+	struct ibv_port_attr port;
+
+	/* The agent's: its own datagrams, and the traffic of queue pairs that are gone. */
+	OWN_LINE struct traffic traffic;
+	/* Packets that could not leave, or that no queue pair took. */
+	_Atomic uint64_t send_discards;
+	_Atomic uint64_t receive_discards;
+	_Atomic uint64_t pkey_violations;
+	_Atomic uint64_t qkey_violations;
+	struct lock atomic_stripes[ATOMIC_STRIPES];
+};
+
+/* Starts the node afresh, with its port up. */
+void node_init(struct node *node, unsigned int number, enum link_type link);
+
+void node_query_port(const struct node *node, struct ibv_port_attr *port);
+
+/* The first index of the GID in the node's table, or -1. */
+int node_find_gid(const struct node *node, const union ibv_gid *gid);
+
+/* Returns CAUSE_NONE, or why the attributes are refused, with a sentence in `why`. */
+enum cause node_build_route(const struct node *node, const struct ibv_ah_attr *attr,
+			    struct route *route, char *why, size_t room);
+
+static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
+{
+	return 128U << mtu;
+}

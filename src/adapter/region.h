@@ -1,0 +1,59 @@
+/*
+ * Memory regions and their keys.
+ *
+ * A key has random bits, one bit that tells an rkey from an lkey, and three fixed bits that keep it
+ * from reading as another key with its bytes or its halves swapped.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "adapter/io.h"
+
+#define KEY_FIXED_MASK 0x40404000U
+#define KEY_FIXED_BITS 0x40400000U
+#define KEY_REMOTE 0x00000100U
+
+enum { KEY_INDEX_SIZE = 1 << 20 };
+
+struct region {
+	struct object object;
+	uint32_t lkey;
+	uint32_t rkey;
+	uint32_t pd;
+	uint32_t access;
+	/* Work requests name `iova` for the byte that the process has at `address`. */
+	uint64_t iova;
+	uint64_t address;
+	uint64_t length;
+	/* Bytes for it may be waiting in a completion queue. */
+	_Atomic bool staged;
+};
+
+/* The place in the fabric's key index, which a region's two keys share. */
+static inline uint32_t key_index(uint32_t key)
+{
+	return (key >> 9 & 0x1f) | (key >> 15 & 0x7f) << 5 | (key >> 23 & 0x7f) << 12 |
+	       (key >> 31) << 19;
+}
+
+/* The region, live or remembered, that has this lkey or rkey; or NULL. */
+struct region *region_find(uint32_t key);
+
+/* Who asks for memory, and for what. */
+struct access {
+	uint32_t pd;
+	enum key_use use;
+	/* An enum ibv_access_flags, or 0 to read locally. */
+	uint32_t needed;
+};
+
+/*
+ * Appends to `span` the bytes of a list from `offset` on, `length` of them at most. Every entry is
+ * checked. The regions stay held until io_release(). A refusal's values go to `io->values`.
+ */
+enum cause region_resolve(struct io *io, const struct access *access, const struct ibv_sge *list,
+			  unsigned int count, uint64_t offset, uint64_t length, struct span *span);
+
+/* Fills `io->values` for a range that passed its checks, but whose memory is not there. */
+enum cause region_unmapped(struct io *io, const struct access *access, const struct ibv_sge *entry);

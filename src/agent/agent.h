@@ -1,0 +1,10 @@
+/* A fabric's agent: what the kernel and the firmware are to a card. */
+#pragma once
+
+#include "agent/home.h"
+
+/*
+ * Serves the fabric until SIGTERM or SIGINT or, unless `stay` is set, until a few seconds after
+ * its last user. Leaves the home either way. Returns 0, or a negative errno with a reason.
+ */
+int agent_serve(struct home *home, bool stay, struct reason *reason);

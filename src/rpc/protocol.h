@@ -1,0 +1,56 @@
+/*
+ * The calls that an agent answers. Each request gets one reply with the same op, in order. The
+ * first call on a connection is a greeting, and a refused greeting's body is a struct reason.
+ */
+#pragma once
+
+#include "rpc/message.h"
+#include "rpc/settings.h"
+
+enum rpc_op {
+	/* struct rpc_hello -> nothing: a command that only looks or steers, and holds no node. */
+	RPC_HELLO_TOOL = 1,
+	/* struct rpc_hello -> nothing: a `run`, which holds its nodes until it hangs up. */
+	RPC_HELLO_RUN,
+	/* struct rpc_hello, /proc/self/mem -> struct rpc_welcome, the memfd, the doorbell. */
+	RPC_HELLO_PROCESS,
+	/* Replies once all evidence and all deaths so far have been dealt with. */
+	RPC_SYNC,
+	/* From a run whose command has ended: RPC_SYNC, and the last word on its findings. */
+	RPC_FINISH,
+	/* From the agent to a run, at any time, with no reply: one finding as JSON text. */
+	RPC_FINDING,
+	/* Brings the files of sysfs that change with traffic up to date. */
+	RPC_REFRESH_SYSFS,
+	/* struct rpc_create -> struct rpc_created, and the descriptor of a context or channel. */
+	RPC_CREATE,
+	/* struct rpc_object -> nothing. Replies once nobody can touch the object any more. */
+	RPC_DESTROY,
+	/* struct rpc_object -> the descriptor of a process's memory, or of a channel. */
+	RPC_DESCRIPTOR,
+	/* struct rpc_object, a context -> struct rpc_async_event, or -EAGAIN. */
+	RPC_ASYNC_EVENT,
+	RPC_OPS,
+};
+
+/* `build` stays first in every version, so that two builds can tell each other apart. */
+struct rpc_hello {
+	char build[64];
+	struct adapters adapters;
+	bool debug;
+	uint64_t run;
+	/* The rest is for RPC_HELLO_PROCESS. The pid is the one that the process itself sees. */
+	int32_t pid;
+	uint64_t pid_namespace;
+	uint64_t guard;
+	char program[64];
+};
+
+struct rpc_welcome {
+	uint32_t process;
+	/* The folder under the fabric's directory that stands for the root of sysfs and /dev. */
+	char view[32];
+};
+
+/* The version, and a digest of the sources that fix shared memory's layout and these calls. */
+const char *rpc_build(void);

@@ -1,0 +1,16 @@
+/* What a port is plugged into. */
+#pragma once
+
+enum link_type {
+	LINK_IB,
+	LINK_ROCE,
+	LINK_TYPES,
+};
+
+/* As --link spells it. */
+static inline const char *link_type_name(enum link_type link)
+{
+	static const char *const names[LINK_TYPES] = { "ib", "roce" };
+
+	return names[link];
+}
