@@ -76,7 +76,11 @@ target_include_directories(support PUBLIC ${here} ${PROJECT_BINARY_DIR}/include/
 target_link_libraries(support PUBLIC PkgConfig::VERBS PkgConfig::CMOCKA)
 
 build_programs(verbs support)
+list(REMOVE_ITEM programs largest)
 register_variants(verbs ${programs})
+# It needs gigabytes of memory, so it runs once.
+register(verbs largest/ib 300 bash ${here}/support/run_program.sh
+  ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/verbs_largest ib direct)
 if(TARGET verbs_dlopen)
   # It must find libibverbs at run time, and asserts that it was not linked with it.
   set_target_properties(verbs_dlopen PROPERTIES LINK_LIBRARIES "PkgConfig::CMOCKA;${CMAKE_DL_LIBS}")

@@ -11,13 +11,15 @@ TMP=$(mktemp -d -t softhca-test.XXXXXX)
 FABRIC=$TMP/fabric
 # Options for `softhca run`, set by use_variant.
 VARIANT=()
+# Files outside $TMP to remove at exit.
+LEFTOVERS=()
 
 clean_up() {
 	local job
 	for job in $(jobs -pr); do
 		kill "$job" 2>/dev/null || true
 	done
-	rm -rf "$TMP"
+	rm -rf "$TMP" "${LEFTOVERS[@]}"
 }
 trap clean_up EXIT
 
