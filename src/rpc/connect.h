@@ -1,0 +1,31 @@
+/* Reaching a fabric's agent, and starting one where there is none. Safe in a user's process. */
+#pragma once
+
+#include "rpc/protocol.h"
+
+/*
+ * Connects and greets. `greeting` is one of the RPC_HELLO calls, whose `build` this fills in.
+ * With `start`, an agent is started when none answers, also when one leaves at that very moment;
+ * without it, that gives -ENOENT. Returns the socket, or a negative errno with a reason.
+ * `reply` may be NULL. The socket blocks, is close-on-exec and has a high number.
+ */
+int rpc_connect(const struct settings *settings, bool start, struct rpc_message *greeting,
+		struct rpc_message *reply, struct reason *reason);
+
+/*
+ * A `run` joins its fabric only once something in it asks for a device. This asks it to, and waits.
+ * Returns 0 when it has joined, -ENOENT when it is gone or out of reach, and any other error when
+ * the fabric refused it, which the run has then told the user.
+ */
+int rpc_wake_run(uint64_t run);
+
+/* For a run: listens for the calls above and below. Returns a socket that does not block. */
+int rpc_listen_as_run(uint64_t run);
+
+/* What a run is asked, one call a connection: to join, or RPC_FINDING. Both get a reply. */
+enum {
+	RPC_WAKE = RPC_SYNC
+};
+
+/* Hands a finding that has been printed to an enclosing run. Returns 0 once it has arrived. */
+int rpc_tell_run(uint64_t run, const char *json, size_t length);

@@ -1,0 +1,125 @@
+#include "rpc/settings.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "rpc/directory.h"
+#include "wire/link_type.h"
+
+int reason_set(struct reason *reason, int error, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(reason->text, sizeof(reason->text), format, arguments);
+	va_end(arguments);
+	return error;
+}
+
+int reason_set_errno(struct reason *reason, int error, const char *format, ...)
+{
+	/* However long a path is, the cause still fits behind it. */
+	char start[sizeof(reason->text) - 64];
+	va_list arguments;
+	int saved = errno;
+
+	va_start(arguments, format);
+	vsnprintf(start, sizeof(start), format, arguments);
+	va_end(arguments);
+	reason_set(reason, error, "%s: %s", start, strerror(-error));
+	errno = saved;
+	return error;
+}
+
+int settings_set_directory(struct settings *settings, const char *directory, struct reason *reason)
+{
+	int error = directory_home_path(settings->fabric, directory, reason);
+
+	if (!error)
+		snprintf(settings->directory, sizeof(settings->directory), "%s", directory);
+	return error;
+}
+
+int settings_parse_nodes(struct adapters *adapters, const char *text, struct reason *reason)
+{
+	const char *next = text;
+
+	adapters->count = 0;
+	memset(adapters->nodes, 0, sizeof(adapters->nodes));
+	do {
+		unsigned int node = 0;
+
+		while (*next >= '0' && *next <= '9' && node <= SETTINGS_MAX_NODES)
+			node = node * 10 + (*next++ - '0');
+		if (node < 1 || node > SETTINGS_MAX_NODES || (*next && *next != ','))
+			return reason_set(
+				reason, -EINVAL,
+				"bad node list '%s': give numbers from 1 to %d, as in 1,2", text,
+				SETTINGS_MAX_NODES);
+		if (memchr(adapters->nodes, (int)node, adapters->count))
+			return reason_set(reason, -EINVAL, "node %u is named twice", node);
+		adapters->nodes[adapters->count++] = node;
+	} while (*next++);
+	return 0;
+}
+
+int settings_parse_link(struct adapters *adapters, const char *text, struct reason *reason)
+{
+	char known[64] = "";
+
+	for (enum link_type link = 0; link < LINK_TYPES; link++) {
+		size_t used = strlen(known);
+
+		if (strcmp(text, link_type_name(link)) == 0) {
+			adapters->link = link;
+			return 0;
+		}
+		snprintf(known + used, sizeof(known) - used, "%s%s", used ? ", " : "",
+			 link_type_name(link));
+	}
+	return reason_set(reason, -EINVAL, "unknown link type '%s': choose from %s", text, known);
+}
+
+static const char *variable(const char *name, const char *fallback)
+{
+	const char *value = getenv(name);
+
+	return value && *value ? value : fallback;
+}
+
+int settings_inherit(struct settings *settings, struct reason *reason)
+{
+	const char *run = variable("SOFTHCA_RUN", "0");
+	struct reason detail;
+
+	if (settings_parse_nodes(&settings->adapters, variable("SOFTHCA_NODES", "1"), &detail))
+		return reason_set(reason, -EINVAL, "SOFTHCA_NODES: %s", detail.text);
+	if (settings_parse_link(&settings->adapters, variable("SOFTHCA_LINK", "ib"), &detail))
+		return reason_set(reason, -EINVAL, "SOFTHCA_LINK: %s", detail.text);
+	if (strlen(run) > 16 || run[strspn(run, "0123456789abcdef")])
+		return reason_set(reason, -EINVAL, "SOFTHCA_RUN: '%s' is not a run's id", run);
+	settings->run = strtoull(run, NULL, 16);
+	settings->debug = strcmp(variable("SOFTHCA_DEBUG", "0"), "0") != 0;
+	return 0;
+}
+
+int settings_from_environment(struct settings *settings, struct reason *reason)
+{
+	const char *directory = variable("SOFTHCA_FABRIC", NULL);
+
+	if (!directory)
+		return reason_set(reason, -ENOENT, "SOFTHCA_FABRIC is not set");
+	if (*directory != '/')
+		return reason_set(reason, -EINVAL,
+				  "SOFTHCA_FABRIC is '%s', not an absolute path: let `softhca run` "
+				  "or `softhca env` set it",
+				  directory);
+	if (settings_set_directory(settings, directory, reason))
+		return -EINVAL;
+	snprintf(settings->program, sizeof(settings->program), "%s",
+		 variable("SOFTHCA_PROGRAM", ""));
+	return settings_inherit(settings, reason);
+}

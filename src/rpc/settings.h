@@ -1,0 +1,53 @@
+/* What `softhca run` and `softhca env` tell the library, through the environment. */
+#pragma once
+
+#include <limits.h>
+
+#include "os/base.h"
+
+enum {
+	SETTINGS_MAX_NODES = 254
+};
+
+/* The adapters that a process sees, as softhca0, softhca1 and so on. Sent to the agent as it is. */
+struct adapters {
+	uint8_t count;
+	uint8_t nodes[SETTINGS_MAX_NODES];
+	/* An enum link_type. */
+	uint8_t link;
+};
+
+struct settings {
+	/* SOFTHCA_FABRIC: the fabric's directory, absolute. It may hold the user's files too. */
+	char directory[PATH_MAX];
+	/* The agent's own folder in there, with the socket and the views: home.path. */
+	char fabric[PATH_MAX];
+	/* SOFTHCA_PROGRAM: the softhca program, which starts the agent. */
+	char program[PATH_MAX];
+	/* SOFTHCA_NODES and SOFTHCA_LINK. */
+	struct adapters adapters;
+	/* SOFTHCA_RUN: the innermost `run` around this process, or 0. */
+	uint64_t run;
+	/* SOFTHCA_DEBUG. */
+	bool debug;
+};
+
+/* Room for one sentence that tells the user what went wrong. */
+struct reason {
+	char text[512];
+};
+
+/* Each returns `error`, a negative errno. The second adds what that means to the sentence. */
+int reason_set(struct reason *reason, int error, const char *format, ...) PRINTF(3, 4);
+int reason_set_errno(struct reason *reason, int error, const char *format, ...) PRINTF(3, 4);
+
+/* Each returns 0, or a negative errno with a reason. */
+int settings_set_directory(struct settings *settings, const char *directory, struct reason *reason);
+int settings_parse_nodes(struct adapters *adapters, const char *text, struct reason *reason);
+int settings_parse_link(struct adapters *adapters, const char *text, struct reason *reason);
+
+/* Reads the adapters, `run` and `debug` alone, with defaults for what is not set. */
+int settings_inherit(struct settings *settings, struct reason *reason);
+
+/* Returns 0, -ENOENT when SOFTHCA_FABRIC is not set, or -EINVAL with a reason. */
+int settings_from_environment(struct settings *settings, struct reason *reason);
