@@ -1,0 +1,77 @@
+/* The commands of the softhca program and their options. main.c holds the table of commands. */
+#pragma once
+
+#include "rpc/settings.h"
+
+enum {
+	EXIT_STRICT = 3,
+	EXIT_OURS = 125,
+	EXIT_NOT_RUNNABLE = 126,
+	EXIT_NOT_FOUND = 127,
+};
+
+/* What the command line said. An option that was not given is zero, or NULL. */
+struct options {
+	const char *fabric;
+	const char *nodes;
+	const char *link;
+	const char *report;
+	const char *detach;
+	bool private_fabric;
+	bool debug;
+	bool strict;
+	bool verbose;
+	bool quiet;
+	bool help;
+	struct option_list {
+		const char **values;
+		size_t count;
+	} allowed;
+	/* What follows the options, up to a NULL. */
+	char **operands;
+};
+
+enum option_id {
+	OPTION_END,
+	OPTION_FABRIC,
+	OPTION_PRIVATE,
+	OPTION_NODE,
+	OPTION_LINK,
+	OPTION_REPORT,
+	OPTION_STRICT,
+	OPTION_ALLOW,
+	OPTION_DEBUG,
+	OPTION_VERBOSE,
+	OPTION_QUIET,
+	OPTION_DETACH,
+	OPTION_HELP,
+	OPTION_IDS,
+};
+
+struct command {
+	const char *name;
+	/* As the usage line shows them; NULL for a command that takes none. */
+	const char *operands;
+	const char *summary;
+	const char *description;
+	/* Up to the first OPTION_END. */
+	enum option_id options[OPTION_IDS];
+	/* Returns the exit status. */
+	int (*main)(const struct options *options);
+};
+
+extern const struct command run_command;
+extern const struct command env_command;
+extern const struct command agent_command;
+
+/* `argv` starts at the command's name. Returns 0, or a negative errno with a reason. */
+int options_parse(struct options *options, const struct command *command, int argc, char **argv,
+		  struct reason *reason);
+void options_free(struct options *options);
+void options_print_help(const struct command *command);
+
+/* One line on stderr, behind "softhca: ". */
+void say(const char *format, ...) PRINTF(1, 2);
+
+/* Says the reason, and returns EXIT_OURS. */
+int fail(const struct reason *reason);

@@ -1,0 +1,45 @@
+/* softhca env */
+#include <stdio.h>
+
+#include "cli/environment.h"
+#include "cli/fabric.h"
+
+static void print_export(const struct variable *variable)
+{
+	printf("export %s='", variable->name);
+	for (const char *at = variable->value; *at; at++) {
+		if (*at == '\'')
+			fputs("'\\''", stdout);
+		else
+			putchar(*at);
+	}
+	puts("'");
+}
+
+static int env_main(const struct options *options)
+{
+	struct environment environment;
+	struct choice choice;
+	struct reason reason;
+
+	if (fabric_choose(&choice, options, &reason))
+		return fail(&reason);
+	if (choice.same_fabric)
+		choice.settings.run = choice.outer_run;
+	if (environment_build(&environment, &choice.settings, &reason))
+		return fail(&reason);
+	for (size_t i = 0; i < environment.count; i++)
+		print_export(&environment.variables[i]);
+	environment_free(&environment);
+	return 0;
+}
+
+const struct command env_command = {
+	.name = "env",
+	.summary = "print shell lines that make the adapter present, for an IDE",
+	.description = "Prints shell lines that make the adapter present without `softhca run`:\n"
+		       "  eval \"$(softhca env)\"",
+	.options = { OPTION_FABRIC, OPTION_PRIVATE, OPTION_NODE, OPTION_LINK, OPTION_DEBUG,
+		     OPTION_HELP },
+	.main = env_main,
+};

@@ -1,0 +1,138 @@
+#include "cli/environment.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "wire/link_type.h"
+
+#define LIBRARY "libsofthca.so"
+/* The loader has no way to quote these. */
+#define PRELOAD_SEPARATORS ": "
+#define SEARCH_SEPARATORS ":;"
+
+static PRINTF(3, 4) void set(struct environment *environment, const char *name, const char *format,
+			     ...)
+{
+	struct variable *variable = &environment->variables[environment->count];
+	va_list arguments;
+
+	variable->name = name;
+	va_start(arguments, format);
+	if (vasprintf(&variable->value, format, arguments) < 0)
+		environment->out_of_memory = true;
+	else
+		environment->count++;
+	va_end(arguments);
+}
+
+static bool list_holds(const char *list, const char *entry)
+{
+	for (const char *at = list; (at = strstr(at, entry)); at++)
+		if ((at == list || at[-1] == ':') && strchr(":", at[strlen(entry)]))
+			return true;
+	return false;
+}
+
+static void add_to_list(struct environment *environment, const char *name, const char *entry)
+{
+	const char *list = getenv(name);
+
+	if (!list || !*list)
+		set(environment, name, "%s", entry);
+	else if (list_holds(list, entry))
+		set(environment, name, "%s", list);
+	else
+		set(environment, name, "%s:%s", list, entry);
+}
+
+/*
+ * Ours goes last: AddressSanitizer wants to be first, and librspreload passes on to the next
+ * library what is not its own. A copy of ours that is already there gives way.
+ */
+static void add_preload(struct environment *environment, const char *library)
+{
+	const char *old = getenv("LD_PRELOAD");
+	char *entries = strdup(old ? old : "");
+	char *kept = entries ? calloc(1, strlen(entries) + 2) : NULL;
+	char *rest = entries;
+	char *end = kept;
+
+	if (kept) {
+		for (char *entry; (entry = strsep(&rest, PRELOAD_SEPARATORS));)
+			if (*entry && strcmp(basename(entry), LIBRARY) != 0)
+				end = stpcpy(stpcpy(end, entry), ":");
+		set(environment, "LD_PRELOAD", "%s%s", kept, library);
+	} else {
+		environment->out_of_memory = true;
+	}
+	free(kept);
+	free(entries);
+}
+
+static int add_library(struct environment *environment, const char *program, struct reason *reason)
+{
+	const char *bin = strrchr(program, '/');
+	const char *prefix_end = memrchr(program, '/', bin - program);
+	char path[PATH_MAX + 32];
+
+	snprintf(path, sizeof(path), "%.*s/lib/softhca/" LIBRARY,
+		 prefix_end ? (int)(prefix_end - program) : 0, program);
+	if (access(path, R_OK) < 0)
+		return reason_set_errno(reason, -errno, "cannot read the library %s", path);
+	if (!strpbrk(path, PRELOAD_SEPARATORS)) {
+		add_preload(environment, path);
+		return 0;
+	}
+	if (strpbrk(path, SEARCH_SEPARATORS))
+		return reason_set(reason, -EINVAL,
+				  "the loader cannot preload %s, because of the ':' or ';' in its "
+				  "path; move softhca elsewhere",
+				  path);
+	*strrchr(path, '/') = '\0';
+	add_to_list(environment, "LD_LIBRARY_PATH", path);
+	add_preload(environment, LIBRARY);
+	return 0;
+}
+
+static void add_settings(struct environment *environment, const struct settings *settings)
+{
+	char nodes[SETTINGS_MAX_NODES * sizeof("254,")] = "";
+	size_t used = 0;
+
+	for (size_t i = 0; i < settings->adapters.count; i++)
+		used += snprintf(nodes + used, sizeof(nodes) - used, "%s%u", i ? "," : "",
+				 settings->adapters.nodes[i]);
+	set(environment, "SOFTHCA_FABRIC", "%s", settings->directory);
+	set(environment, "SOFTHCA_PROGRAM", "%s", settings->program);
+	set(environment, "SOFTHCA_NODES", "%s", nodes);
+	set(environment, "SOFTHCA_LINK", "%s", link_type_name(settings->adapters.link));
+	set(environment, "SOFTHCA_DEBUG", "%d", settings->debug);
+	set(environment, "SOFTHCA_RUN", "%" PRIx64, settings->run);
+}
+
+int environment_build(struct environment *environment, const struct settings *settings,
+		      struct reason *reason)
+{
+	*environment = (struct environment){ 0 };
+	add_settings(environment, settings);
+	/* Otherwise a program built with AddressSanitizer refuses to start behind a preload. */
+	add_to_list(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");
+	int error = add_library(environment, settings->program, reason);
+
+	if (!error && environment->out_of_memory)
+		error = reason_set(reason, -ENOMEM, "out of memory");
+	if (error)
+		environment_free(environment);
+	return error;
+}
+
+void environment_free(struct environment *environment)
+{
+	while (environment->count)
+		free(environment->variables[--environment->count].value);
+}

@@ -1,0 +1,22 @@
+/* The environment variables that make the adapter present in a program. */
+#pragma once
+
+#include "rpc/settings.h"
+
+enum {
+	ENVIRONMENT_MAX = 12
+};
+
+struct environment {
+	size_t count;
+	struct variable {
+		const char *name;
+		char *value;
+	} variables[ENVIRONMENT_MAX];
+	bool out_of_memory;
+};
+
+/* Adds to what the user has set. Returns 0, or a negative errno with a reason and nothing held. */
+int environment_build(struct environment *environment, const struct settings *settings,
+		      struct reason *reason);
+void environment_free(struct environment *environment);

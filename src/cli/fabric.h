@@ -1,0 +1,15 @@
+/* Which fabric and adapters a command means: its options, else what it inherits, else defaults. */
+#pragma once
+
+#include "cli/command.h"
+
+struct choice {
+	/* With no run: a command that is one fills that in. */
+	struct settings settings;
+	/* The run around this command, or 0, and whether that is on the same fabric. */
+	uint64_t outer_run;
+	bool same_fabric;
+};
+
+/* Checks that the fabric is usable, but creates nothing. Returns 0, or an error with a reason. */
+int fabric_choose(struct choice *choice, const struct options *options, struct reason *reason);

@@ -1,0 +1,204 @@
+#include "cli/membership.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "os/clock.h"
+#include "os/sys.h"
+#include "rpc/connect.h"
+
+#define FINISH_PATIENCE (10 * SECOND)
+/* How long the agent still has for the last findings once the user wants us gone. */
+#define INTERRUPTED_PATIENCE SECOND
+
+enum {
+	WATCH_SIGNALS,
+	WATCH_AGENT,
+	WATCH_LISTENER,
+	WATCH_CALLERS
+};
+
+static int join(struct membership *membership, bool start, struct reason *reason)
+{
+	const struct settings *settings = &membership->choice->settings;
+	struct rpc_hello hello = {
+		.adapters = settings->adapters,
+		.debug = settings->debug,
+		.run = settings->run,
+	};
+	struct rpc_message greeting = { .op = RPC_HELLO_RUN,
+					.body = &hello,
+					.length = sizeof(hello) };
+	int agent = rpc_connect(settings, start, &greeting, NULL, reason);
+
+	if (agent < 0)
+		return agent;
+	membership->agent = agent;
+	return 0;
+}
+
+/* The run around us keeps the fabric's state from one inner run to the next. */
+static void wake_outer(const struct membership *membership)
+{
+	if (membership->choice->same_fabric)
+		rpc_wake_run(membership->choice->outer_run);
+}
+
+static void lose_agent(struct membership *membership)
+{
+	if (!membership->told_of_death)
+		say("the agent of %s has died; devices that were open on it have failed",
+		    membership->choice->settings.directory);
+	membership->told_of_death = true;
+	close(membership->agent);
+	membership->agent = -1;
+}
+
+/* Takes one message. Returns false if it was the last: the reply to RPC_FINISH, or the end. */
+static bool hear_agent(struct membership *membership)
+{
+	char body[RPC_MAX_BODY];
+	struct rpc_message message = { .body = body, .length = sizeof(body) };
+
+	if (rpc_receive(membership->agent, &message)) {
+		lose_agent(membership);
+		return false;
+	}
+	rpc_close_fds(&message);
+	if (message.op == RPC_FINDING)
+		report_take(membership->report, body, message.length, false);
+	return message.op != RPC_FINISH;
+}
+
+static int wake(struct membership *membership)
+{
+	struct reason reason;
+
+	/* The agent's death may be waiting to be read. */
+	while (membership->agent >= 0 && rpc_wait(membership->agent, 0) == 0)
+		hear_agent(membership);
+	if (membership->agent >= 0)
+		return 0;
+	wake_outer(membership);
+	if (join(membership, true, &reason) == 0)
+		return 0;
+	if (!membership->refused)
+		say("%s", reason.text);
+	membership->refused = true;
+	return -ECONNREFUSED;
+}
+
+static void answer_caller(struct membership *membership, int caller)
+{
+	char body[RPC_MAX_BODY];
+	struct rpc_message request = { .body = body, .length = sizeof(body) };
+
+	if (rpc_receive(caller, &request))
+		return;
+	struct rpc_message reply = { .op = request.op };
+
+	rpc_close_fds(&request);
+	if (request.op == RPC_WAKE)
+		reply.status = wake(membership);
+	else if (request.op == RPC_FINDING)
+		report_take(membership->report, body, request.length, true);
+	else
+		reply.status = -EOPNOTSUPP;
+	rpc_send(caller, &reply);
+}
+
+static void accept_caller(struct membership *membership)
+{
+	/* Raw, because librspreload may be loaded here too. */
+	int caller = (int)sys(SYS_accept4, membership->listener, NULL, NULL,
+			      SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+	if (caller >= 0 && rpc_peer_is_us(caller, NULL))
+		membership->callers[membership->caller_count++] = caller;
+	else
+		sys_close(caller);
+}
+
+static void serve_once(struct membership *membership, struct child *child)
+{
+	size_t count = membership->caller_count;
+	struct pollfd watch[WATCH_CALLERS + MEMBERSHIP_MAX_CALLERS] = {
+		[WATCH_SIGNALS] = { child->signals, POLLIN, 0 },
+		[WATCH_AGENT] = { membership->agent, POLLIN, 0 },
+		[WATCH_LISTENER] = { count < MEMBERSHIP_MAX_CALLERS ? membership->listener : -1,
+				     POLLIN, 0 },
+	};
+
+	for (size_t i = 0; i < count; i++)
+		watch[WATCH_CALLERS + i] = (struct pollfd){ membership->callers[i], POLLIN, 0 };
+	if (sys(SYS_ppoll, watch, WATCH_CALLERS + count, NULL) <= 0)
+		return;
+	if (watch[WATCH_AGENT].revents)
+		hear_agent(membership);
+	for (size_t i = count; i-- > 0;) {
+		if (!watch[WATCH_CALLERS + i].revents)
+			continue;
+		answer_caller(membership, membership->callers[i]);
+		close(membership->callers[i]);
+		membership->callers[i] = membership->callers[--membership->caller_count];
+	}
+	if (watch[WATCH_LISTENER].revents)
+		accept_caller(membership);
+	if (watch[WATCH_SIGNALS].revents)
+		child_attend(child);
+}
+
+static void finish(struct membership *membership, struct child *child)
+{
+	const struct rpc_message request = { .op = RPC_FINISH };
+	uint64_t patience = FINISH_PATIENCE;
+	struct pollfd watch[] = {
+		[WATCH_SIGNALS] = { child->signals, POLLIN, 0 },
+		[WATCH_AGENT] = { membership->agent, POLLIN, 0 },
+	};
+
+	/* Should this fail, the findings sent so far and then the agent's end are there to read. */
+	rpc_send(membership->agent, &request);
+	while (poll(watch, ARRAY_SIZE(watch), (int)(patience / MILLISECOND)) != 0) {
+		if (watch[WATCH_AGENT].revents && !hear_agent(membership))
+			return;
+		if (watch[WATCH_SIGNALS].revents && child_interrupted(child))
+			patience = INTERRUPTED_PATIENCE;
+	}
+	say("the agent of %s does not answer; the last findings may be missing",
+	    membership->choice->settings.directory);
+}
+
+int membership_open(struct membership *membership, const struct choice *choice,
+		    struct reason *reason)
+{
+	*membership = (struct membership){
+		.choice = choice,
+		.agent = -1,
+		.listener = rpc_listen_as_run(choice->settings.run),
+	};
+	if (membership->listener < 0)
+		return reason_set_errno(reason, membership->listener,
+					"cannot listen for the command");
+	int error = join(membership, false, reason);
+
+	if (!error)
+		wake_outer(membership);
+	return error == -ENOENT ? 0 : error;
+}
+
+void membership_serve(struct membership *membership, struct child *child, struct report *report)
+{
+	membership->report = report;
+	while (!child->ended)
+		serve_once(membership, child);
+	/* What outlives the command finds us gone, and goes to the agent by itself. */
+	close(membership->listener);
+	while (membership->caller_count)
+		close(membership->callers[--membership->caller_count]);
+	if (membership->agent >= 0)
+		finish(membership, child);
+	sys_close(membership->agent);
+}

@@ -1,0 +1,34 @@
+/*
+ * A run's ties: to its fabric's agent, which it joins only when it must, to the processes inside
+ * it, which wake it, and to the run around it. Findings from either side go to its report.
+ */
+#pragma once
+
+#include "cli/child.h"
+#include "cli/fabric.h"
+#include "cli/report.h"
+
+enum {
+	MEMBERSHIP_MAX_CALLERS = 64
+};
+
+struct membership {
+	const struct choice *choice;
+	struct report *report;
+	/* -1 while not joined. */
+	int agent;
+	int listener;
+	/* Connections whose one request has not come yet. */
+	int callers[MEMBERSHIP_MAX_CALLERS];
+	size_t caller_count;
+	/* The fabric refused this run, and the user has been told. */
+	bool refused;
+	bool told_of_death;
+};
+
+/* Listens, and joins if an agent is alive. Returns 0, or a negative errno with a reason. */
+int membership_open(struct membership *membership, const struct choice *choice,
+		    struct reason *reason);
+
+/* Serves until the command has ended, collects the last findings, and leaves the fabric. */
+void membership_serve(struct membership *membership, struct child *child, struct report *report);

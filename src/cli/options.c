@@ -1,0 +1,177 @@
+#include "cli/command.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "rpc/spawn.h"
+
+/* What getopt returns for a long option is this plus its id, above every letter. */
+enum {
+	LONG_OPTION = 256
+};
+
+struct option_spec {
+	const char *name;
+	/* NULL for a flag, whose field is a bool. Otherwise the field is a string. */
+	const char *value;
+	size_t field;
+	/* NULL hides the option. */
+	const char *help;
+	char letter;
+	/* The field is a struct option_list. */
+	bool repeats;
+};
+
+#define FIELD(name) .field = offsetof(struct options, name)
+
+static const struct option_spec specs[OPTION_IDS] = {
+	[OPTION_FABRIC] = { "fabric", "NAME|DIR", FIELD(fabric),
+			    "which fabric (default: one per user, network namespace and link)" },
+	[OPTION_PRIVATE] = { "private", NULL, FIELD(private_fabric),
+			     "a new fabric that nobody else uses" },
+	[OPTION_NODE] = { "node", "N[,M...]", FIELD(nodes),
+			  "which adapters, 1 to 254 (default 1): LID N, address 127.0.0.N" },
+	[OPTION_LINK] = { "link", "ib|roce", FIELD(link), "what the ports are (default ib)" },
+	[OPTION_REPORT] = { "report", "FILE", FIELD(report), "write the findings as JSON lines" },
+	[OPTION_STRICT] = { "strict", NULL, FIELD(strict), "exit 3 on an error finding" },
+	[OPTION_ALLOW] = { "allow", "ID", FIELD(allowed),
+			   "this finding is expected, so only a note (repeatable)",
+			   .repeats = true },
+	[OPTION_DEBUG] = { "debug", NULL, FIELD(debug),
+			   "for gdb: the agent does all the work; timers wait for a stopped peer" },
+	[OPTION_VERBOSE] = { "verbose", NULL, FIELD(verbose), "print notes too", 'v' },
+	[OPTION_QUIET] = { "quiet", NULL, FIELD(quiet), "print less", 'q' },
+	[OPTION_DETACH] = { SPAWN_OPTION, "FD", FIELD(detach) },
+	[OPTION_HELP] = { "help", NULL, FIELD(help), "show this help", 'h' },
+};
+
+struct grammar {
+	struct option names[OPTION_IDS + 1];
+	char letters[2 * OPTION_IDS + 3];
+};
+
+static void build_grammar(struct grammar *grammar, const struct command *command)
+{
+	/* Stop at the first operand, and tell a missing value from an unknown option. */
+	*grammar = (struct grammar){ .letters = "+:" };
+	char *letter = grammar->letters + strlen(grammar->letters);
+
+	for (size_t i = 0; command->options[i]; i++) {
+		const struct option_spec *spec = &specs[command->options[i]];
+
+		grammar->names[i] =
+			(struct option){ spec->name, spec->value ? required_argument : no_argument,
+					 NULL, LONG_OPTION + (int)command->options[i] };
+		if (spec->letter)
+			*letter++ = spec->letter;
+		if (spec->letter && spec->value)
+			*letter++ = ':';
+	}
+}
+
+static const struct option_spec *find_spec(int code)
+{
+	if (code >= LONG_OPTION)
+		return &specs[code - LONG_OPTION];
+	for (size_t id = 0; id < OPTION_IDS; id++)
+		if (specs[id].letter == code)
+			return &specs[id];
+	return NULL;
+}
+
+static int store(struct options *options, const struct option_spec *spec, const char *value,
+		 struct reason *reason)
+{
+	void *field = (char *)options + spec->field;
+
+	if (!spec->value) {
+		*(bool *)field = true;
+		return 0;
+	}
+	if (!value || !*value)
+		return reason_set(reason, -EINVAL, "--%s needs a value: %s", spec->name,
+				  spec->value);
+	if (!spec->repeats) {
+		*(const char **)field = value;
+		return 0;
+	}
+	struct option_list *list = field;
+	const char **values = reallocarray(list->values, list->count + 1, sizeof(*values));
+
+	if (!values)
+		return reason_set(reason, -ENOMEM, "out of memory");
+	values[list->count++] = value;
+	list->values = values;
+	return 0;
+}
+
+static int take_option(struct options *options, int code, char **argv, struct reason *reason)
+{
+	if (code == ':')
+		return store(options, find_spec(optopt), NULL, reason);
+	if (code != '?')
+		return store(options, find_spec(code), optarg, reason);
+	if (optopt >= LONG_OPTION)
+		return reason_set(reason, -EINVAL, "--%s takes no value", find_spec(optopt)->name);
+	if (optopt)
+		return reason_set(reason, -EINVAL, "unknown option '-%c'", optopt);
+	return reason_set(reason, -EINVAL, "unknown option '%s'", argv[optind - 1]);
+}
+
+static int check(const struct options *options, const struct command *command,
+		 struct reason *reason)
+{
+	if (options->fabric && options->private_fabric)
+		return reason_set(reason, -EINVAL, "--fabric and --private exclude each other");
+	if (options->verbose && options->quiet)
+		return reason_set(reason, -EINVAL, "-v and -q exclude each other");
+	if (command->operands && !options->operands[0])
+		return reason_set(reason, -EINVAL, "%s needs %s", command->name, command->operands);
+	if (!command->operands && options->operands[0])
+		return reason_set(reason, -EINVAL, "unexpected argument '%s'",
+				  options->operands[0]);
+	return 0;
+}
+
+int options_parse(struct options *options, const struct command *command, int argc, char **argv,
+		  struct reason *reason)
+{
+	struct grammar grammar;
+	int code;
+
+	*options = (struct options){ 0 };
+	build_grammar(&grammar, command);
+	while ((code = getopt_long(argc, argv, grammar.letters, grammar.names, NULL)) != -1) {
+		int error = take_option(options, code, argv, reason);
+
+		if (error || options->help)
+			return error;
+	}
+	options->operands = argv + optind;
+	return check(options, command, reason);
+}
+
+void options_free(struct options *options)
+{
+	free(options->allowed.values);
+}
+
+void options_print_help(const struct command *command)
+{
+	printf("Usage: softhca %s [options]%s%s\n\n%s\n\nOptions:\n", command->name,
+	       command->operands ? " [--] " : "", command->operands ? command->operands : "",
+	       command->description);
+	for (const enum option_id *id = command->options; *id; id++) {
+		const struct option_spec *spec = &specs[*id];
+		const char letter[] = { '-', spec->letter, ',', '\0' };
+		char name[64];
+
+		if (!spec->help)
+			continue;
+		snprintf(name, sizeof(name), "--%s %s", spec->name, spec->value ? spec->value : "");
+		printf("  %3s %-18s %s\n", spec->letter ? letter : "", name, spec->help);
+	}
+}

@@ -1,0 +1,92 @@
+/* softhca run */
+#include <errno.h>
+
+#include "cli/membership.h"
+#include "cli/preloadable.h"
+#include "os/sys.h"
+#include "rpc/connect.h"
+
+/* `context` is the outer run's id. One that has gone or is stopped is not waited for twice. */
+static void forward_finding(void *context, const char *json, size_t length)
+{
+	uint64_t *outer_run = context;
+
+	if (*outer_run && rpc_tell_run(*outer_run, json, length) == -ENOENT)
+		*outer_run = 0;
+}
+
+static struct report *open_report(const struct options *options, uint64_t *outer_run,
+				  struct reason *reason)
+{
+	const struct report_options wanted = {
+		.path = options->report,
+		.verbosity = options->verbose - options->quiet,
+		.allowed = options->allowed.values,
+		.allowed_count = options->allowed.count,
+		.forward = *outer_run ? forward_finding : NULL,
+		.context = outer_run,
+	};
+
+	return report_open(&wanted, reason);
+}
+
+static int start_command(struct child *child, const struct options *options,
+			 const struct settings *settings, struct reason *reason)
+{
+	const char *obstacle = preload_obstacle(options->operands[0]);
+	struct environment environment;
+	int error = environment_build(&environment, settings, reason);
+
+	if (error)
+		return error;
+	if (obstacle && !options->quiet)
+		say("warning: %s %s, so the loader will not preload softhca, and it will see no "
+		    "adapter",
+		    options->operands[0], obstacle);
+	error = child_start(child, options->operands, &environment, reason);
+	environment_free(&environment);
+	return error;
+}
+
+static int run_main(const struct options *options)
+{
+	struct membership membership;
+	struct choice choice;
+	struct reason reason;
+	struct child child;
+
+	if (fabric_choose(&choice, options, &reason))
+		return fail(&reason);
+	choice.settings.run = sys_random() | 1;
+	uint64_t outer_run = choice.outer_run;
+	struct report *report = open_report(options, &outer_run, &reason);
+
+	if (!report)
+		return fail(&reason);
+	if (membership_open(&membership, &choice, &reason) ||
+	    start_command(&child, options, &choice.settings, &reason)) {
+		report_close(report, false);
+		return fail(&reason);
+	}
+	membership_serve(&membership, &child, report);
+	bool found_error = report_close(report, child.status != 0);
+
+	if (membership.refused)
+		return EXIT_OURS;
+	return options->strict && found_error ? EXIT_STRICT : child_mirror_end(&child);
+}
+
+const struct command run_command = {
+	.name = "run",
+	.operands = "COMMAND...",
+	.summary = "run a program, and its children, with the adapter present",
+	.description = "Runs COMMAND, and its children, with the devices softhca0, softhca1... "
+		       "present, and\n"
+		       "explains on stderr what goes wrong. Exits as COMMAND does, or with 125 "
+		       "when softhca\n"
+		       "fails, 126 when COMMAND cannot be run, and 127 when it is not found.",
+	.options = { OPTION_FABRIC, OPTION_PRIVATE, OPTION_NODE, OPTION_LINK, OPTION_REPORT,
+		     OPTION_STRICT, OPTION_ALLOW, OPTION_DEBUG, OPTION_VERBOSE, OPTION_QUIET,
+		     OPTION_HELP },
+	.main = run_main,
+};
