@@ -1,0 +1,29 @@
+/*
+ * Where a run's findings end up: on stderr, in the report file, and with the run around it.
+ * A finding may arrive many times, revised or through several inner runs; it is told once.
+ */
+#pragma once
+
+#include "rpc/settings.h"
+
+struct report_options {
+	/* The report file, or NULL. */
+	const char *path;
+	/* -1 prints nothing, 0 errors and warnings, 1 notes too. */
+	int verbosity;
+	/* The ids that are expected, and so only notes. They must outlive the report. */
+	const char *const *allowed;
+	size_t allowed_count;
+	/* If set, gets every finding and revision, after `allowed` has been applied. */
+	void (*forward)(void *context, const char *json, size_t length);
+	void *context;
+};
+
+/* NULL, with a reason, for a file that cannot be written or an id that is not in the catalogue. */
+struct report *report_open(const struct report_options *options, struct reason *reason);
+
+/* `shown`: an inner run has dealt with printing it. */
+void report_take(struct report *report, const char *json, size_t length, bool shown);
+
+/* Prints what was held back, if the rules say so, and frees. True if there is an error finding. */
+bool report_close(struct report *report, bool command_failed);
