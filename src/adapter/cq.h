@@ -106,21 +106,22 @@ struct channel {
 
 /* An entry that a producer has claimed, and must publish. */
 struct cq_slot {
-	struct cqe *entry;
+	/* A draft, so that the line which the consumer polls is written only once. */
+	struct cqe entry;
 	uint32_t ticket;
 	/* Where the bytes asked for go; NULL when the stage had no room. */
 	void *bytes;
 };
 
 /*
- * Claims an entry, with room for `bytes` if possible, and clears it. Once it is published,
+ * Claims an entry, with room for `bytes` if possible, and clears its draft. Once it is published,
  * `*counter` becomes `value`, even if the producer dies. Returns false on an overrun.
  */
 bool cq_claim(struct io *io, struct cq *cq, uint32_t bytes, _Atomic uint32_t *counter,
 	      uint32_t value, struct cq_slot *slot);
 void cq_publish(struct io *io, struct cq *cq, const struct cq_slot *slot, bool solicited);
 /* Gives up a claimed entry; the counter stays. */
-void cq_cancel(struct io *io, struct cq *cq, const struct cq_slot *slot);
+void cq_cancel(struct io *io, struct cq *cq, struct cq_slot *slot);
 
 /* For the agent: settles the claim of a dead worker. False while that has to wait. */
 bool cq_repair(struct io *io, struct worker *dead);

@@ -32,7 +32,8 @@ struct process {
 	int32_t pid;
 	int32_t agent_view_pid;
 	uint64_t pid_namespace;
-	/* A scratch byte at a random address: writing it proves that a pid is still this program. */
+	/* A scratch byte at a random address: writing it proves that a pid is still this program.
+	 */
 	uint64_t guard;
 	uint64_t run;
 	char program[64];
@@ -45,6 +46,8 @@ enum claim_phase {
 	CLAIM_NONE,
 	CLAIM_TRYING,
 	CLAIM_OWNED,
+	/* Published, and the event that it causes is on its way. */
+	CLAIM_SIGNALLING,
 };
 
 /* A completion being written: enough for the agent to finish or undo it if the writer dies. */

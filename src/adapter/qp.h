@@ -11,7 +11,9 @@
 #include "adapter/node.h"
 #include "adapter/queue.h"
 
-enum { QPN_INDEX_SIZE = 1 << 18 };
+enum {
+	QPN_INDEX_SIZE = 1 << 18
+};
 
 enum requester_wait {
 	REQUESTER_IDLE,
@@ -141,6 +143,8 @@ struct qp {
 	struct qp_history history;
 	/* When the agent will look at the timer anyway, or 0. */
 	_Atomic uint64_t agent_deadline;
+	/* How often in a row the agent has found its work blocked. */
+	uint32_t agent_stalls;
 
 	struct work_queue sends;
 	struct work_queue receives;

@@ -14,7 +14,9 @@
 #define KEY_FIXED_BITS 0x40400000U
 #define KEY_REMOTE 0x00000100U
 
-enum { KEY_INDEX_SIZE = 1 << 20 };
+enum {
+	KEY_INDEX_SIZE = 1 << 20
+};
 
 struct region {
 	struct object object;
@@ -54,6 +56,9 @@ struct access {
  */
 enum cause region_resolve(struct io *io, const struct access *access, const struct ibv_sge *list,
 			  unsigned int count, uint64_t offset, uint64_t length, struct span *span);
+
+/* Notes that bytes wait in a CQ for the regions that have been held since `mark`. */
+void region_mark_staged(const struct io *io, uint32_t mark);
 
 /* Fills `io->values` for a range that passed its checks, but whose memory is not there. */
 enum cause region_unmapped(struct io *io, const struct access *access, const struct ibv_sge *entry);

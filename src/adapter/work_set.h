@@ -3,7 +3,9 @@
 
 #include "adapter/object.h"
 
-enum { WORK_WORDS = (MAX_CQS + MAX_SRQS + MAX_QPS) / 64 };
+enum {
+	WORK_WORDS = (MAX_CQS + MAX_SRQS + MAX_QPS) / 64
+};
 
 struct work_set {
 	_Atomic uint64_t summary[WORK_WORDS / 64];

@@ -7,7 +7,9 @@
 #include "evidence/cause.h"
 #include "wire/packet.h"
 
-enum { EVIDENCE_RECORDS = 4096 };
+enum {
+	EVIDENCE_RECORDS = 4096
+};
 
 struct evidence {
 	uint16_t cause;

@@ -5,7 +5,9 @@
 
 #include "os/base.h"
 
-enum { SPAN_MAX_PIECES = 32 };
+enum {
+	SPAN_MAX_PIECES = 32
+};
 
 /* In place of a process: the address space of whoever holds the span. */
 #define SPAN_HERE UINT32_MAX

@@ -21,7 +21,9 @@ enum header_bytes {
 	ICRC_BYTES = 4,
 };
 
-enum { NEXT_HEADER_BTH = 0x1b };
+enum {
+	NEXT_HEADER_BTH = 0x1b
+};
 
 /* The headers that only a message's first or last packet has. */
 static uint32_t extension_bytes(const struct packet *packet)

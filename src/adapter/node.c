@@ -1,0 +1,189 @@
+#include "adapter/node.h"
+
+#include <endian.h>
+#include <stdio.h>
+
+#define LINK_LOCAL_PREFIX 0xfe80000000000000ULL
+/* A locally administered identifier, which belongs to no vendor. */
+#define VENDOR_ID 0x025348U
+#define GUID_BASE ((uint64_t)VENDOR_ID << 40 | 0xfffe000000ULL)
+
+enum {
+	LOOPBACK_INDEX = 1,
+	PHYSICAL_POLLING = 2,
+	PHYSICAL_DISABLED = 3,
+	PHYSICAL_LINK_UP = 5,
+	WIDTH_4X = 2,
+	SPEED_EDR = 32,
+	/* No node has this LID: the agent stands in for the subnet manager. */
+	MANAGER_LID = 255,
+};
+
+static const struct ibv_device_attr generous_device = {
+	.fw_ver = SOFTHCA_VERSION,
+	.max_mr_size = UINT64_MAX,
+	.page_size_cap = ~0xfffULL,
+	.vendor_id = VENDOR_ID,
+	.vendor_part_id = 1,
+	.max_qp = MAX_QPS - 1,
+	.max_qp_wr = 32768,
+	.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
+			    IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
+			    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_XRC,
+	.max_sge = SPAN_MAX_PIECES,
+	.max_sge_rd = SPAN_MAX_PIECES,
+	.max_cq = MAX_CQS - 1,
+	.max_cqe = (1 << 22) - 1,
+	.max_mr = MAX_REGIONS - 1,
+	.max_pd = MAX_PDS - 1,
+	.max_qp_rd_atom = 16,
+	.max_res_rd_atom = 16 * (MAX_QPS - 1),
+	.max_qp_init_rd_atom = 16,
+	.atomic_cap = IBV_ATOMIC_HCA,
+	.max_ah = 1 << 20,
+	.max_srq = MAX_SRQS - 1,
+	.max_srq_wr = 32767,
+	.max_srq_sge = SPAN_MAX_PIECES,
+	.local_ca_ack_delay = 15,
+	.phys_port_cnt = 1,
+};
+
+static const struct ibv_port_attr common_port = {
+	.max_mtu = IBV_MTU_4096,
+	.active_mtu = IBV_MTU_4096,
+	.gid_tbl_len = NODE_GIDS,
+	.port_cap_flags = IBV_PORT_CM_SUP,
+	.max_msg_sz = GIB,
+	.max_vl_num = 1,
+	.active_width = WIDTH_4X,
+	.active_speed = SPEED_EDR,
+};
+
+static void init_infiniband(struct node *node)
+{
+	static const uint16_t pkeys[NODE_PKEYS] = { 0xffff, 0x8001, 0x8002, 0x7fff };
+
+	memcpy(node->pkeys, pkeys, sizeof(pkeys));
+	node->port.pkey_tbl_len = NODE_PKEYS;
+	node->port.link_layer = IBV_LINK_LAYER_INFINIBAND;
+	node->port.port_cap_flags |= IBV_PORT_SYS_IMAGE_GUID_SUP | IBV_PORT_EXTENDED_SPEEDS_SUP;
+	node->port.lid = node->number;
+	node->port.sm_lid = MANAGER_LID;
+	node->port.subnet_timeout = 18;
+}
+
+/* Scripts hard-code the index of the IPv4 address: 1 for Soft-RoCE, 3 for mlx5. */
+static void init_roce(struct node *node)
+{
+	node->gids[1] = (union ibv_gid){ .raw = { [10] = 0xff, 0xff, 127, 0, 0, node->number } };
+	node->gids[3] = node->gids[1];
+	node->pkeys[0] = 0xffff;
+	node->port.pkey_tbl_len = 1;
+	node->port.link_layer = IBV_LINK_LAYER_ETHERNET;
+	node->port.port_cap_flags |= IBV_PORT_IP_BASED_GIDS;
+	node->port.flags = IBV_QPF_GRH_REQUIRED;
+	snprintf(node->interface, sizeof(node->interface), "lo");
+	node->interface_index = LOOPBACK_INDEX;
+}
+
+void node_init(struct node *node, unsigned int number, enum link_type link)
+{
+	uint64_t guid = htobe64(GUID_BASE | number);
+
+	memset(node, 0, sizeof(*node));
+	node->number = number;
+	node->link = link;
+	node->max_inline = 1024;
+	node->device = generous_device;
+	node->device.node_guid = guid;
+	node->device.sys_image_guid = guid;
+	node->port = common_port;
+	node->gids[0].global.subnet_prefix = htobe64(LINK_LOCAL_PREFIX);
+	node->gids[0].global.interface_id = guid;
+	if (link == LINK_IB)
+		init_infiniband(node);
+	else
+		init_roce(node);
+	node->device.max_pkeys = node->port.pkey_tbl_len;
+	atomic_store(&node->up, true);
+	atomic_store(&node->present, true);
+}
+
+void node_query_port(const struct node *node, struct ibv_port_attr *port)
+{
+	int unplugged = node->link == LINK_IB ? PHYSICAL_POLLING : PHYSICAL_DISABLED;
+	bool up = atomic_load(&node->up);
+
+	*port = node->port;
+	port->state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
+	port->phys_state = up ? PHYSICAL_LINK_UP : unplugged;
+	port->bad_pkey_cntr = min_u64(atomic_load(&node->pkey_violations), UINT16_MAX);
+	port->qkey_viol_cntr = min_u64(atomic_load(&node->qkey_violations), UINT16_MAX);
+}
+
+int node_find_gid(const struct node *node, const union ibv_gid *gid)
+{
+	for (int i = 0; i < NODE_GIDS; i++) {
+		if (gids_equal(&node->gids[i], gid))
+			return gid_is_empty(gid) ? -1 : i;
+	}
+	return -1;
+}
+
+static enum cause check_global_route(const struct node *node, const struct ibv_global_route *grh,
+				     char *why, size_t room)
+{
+	unsigned int index = grh->sgid_index;
+
+	if (index >= (unsigned int)node->port.gid_tbl_len) {
+		snprintf(why, room, "grh.sgid_index %u is beyond the GID table's %d entries", index,
+			 node->port.gid_tbl_len);
+		return CAUSE_BAD_GID_INDEX;
+	}
+	if (gid_is_empty(&node->gids[index])) {
+		snprintf(why, room, "grh.sgid_index %u names an empty entry of the GID table",
+			 index);
+		return CAUSE_BAD_GID_INDEX;
+	}
+	bool from_ipv4 = gid_is_ipv4(&node->gids[index]);
+
+	if (node->link != LINK_IB && !gid_is_empty(&grh->dgid) && grh->dgid.raw[0] != 0xff &&
+	    from_ipv4 != gid_is_ipv4(&grh->dgid)) {
+		snprintf(why, room, "grh.sgid_index %u is an IPv%d address, but grh.dgid is IPv%d",
+			 index, from_ipv4 ? 4 : 6, from_ipv4 ? 6 : 4);
+		return CAUSE_BAD_GID_INDEX;
+	}
+	return CAUSE_NONE;
+}
+
+enum cause node_build_route(const struct node *node, const struct ibv_ah_attr *attr,
+			    struct route *route, char *why, size_t room)
+{
+	if (attr->port_num != NODE_PORT) {
+		snprintf(why, room, "the address's port_num is %u, but the device has only port %d",
+			 attr->port_num, NODE_PORT);
+		return CAUSE_BAD_ATTRIBUTE;
+	}
+	if (!attr->is_global && node->link != LINK_IB) {
+		snprintf(why, room, "is_global is 0, but RoCE has no LIDs and needs a GRH");
+		return CAUSE_GRH_MISSING;
+	}
+	*route = (struct route){ .link = node->link, .sl = attr->sl & 0xf };
+	if (node->link == LINK_IB) {
+		route->slid = node->port.lid;
+		route->dlid = attr->dlid;
+	}
+	if (!attr->is_global)
+		return CAUSE_NONE;
+	enum cause cause = check_global_route(node, &attr->grh, why, room);
+
+	if (cause)
+		return cause;
+	route->global = true;
+	route->sgid = node->gids[attr->grh.sgid_index];
+	route->dgid = attr->grh.dgid;
+	route->flow_label = attr->grh.flow_label & 0xfffff;
+	route->hop_limit = attr->grh.hop_limit;
+	route->traffic_class = attr->grh.traffic_class;
+	return CAUSE_NONE;
+}

@@ -1,0 +1,89 @@
+#include "adapter/region.h"
+
+#include "adapter/fabric.h"
+
+static struct region *region_at_key(uint32_t key)
+{
+	return &fabric->regions[load_acquire(&fabric->key_slots[key_index(key)])];
+}
+
+struct region *region_find(uint32_t key)
+{
+	struct region *region = region_at_key(key);
+
+	return region->object.slot && (region->lkey == key || region->rkey == key) ? region : NULL;
+}
+
+static bool region_contains(const struct region *region, const struct ibv_sge *entry)
+{
+	uint64_t offset = entry->addr - region->iova;
+
+	return entry->addr >= region->iova && offset <= region->length &&
+	       entry->length <= region->length - offset;
+}
+
+static enum cause check_entry(const struct region *region, bool live, const struct access *access,
+			      const struct ibv_sge *entry)
+{
+	uint32_t key = entry->lkey;
+	uint32_t wanted = access->use == KEY_USE_REMOTE ? region->rkey : region->lkey;
+
+	if (unlikely(key != wanted || !live)) {
+		if (!region_find(key))
+			return CAUSE_UNKNOWN_KEY;
+		return live ? CAUSE_OTHER_KEY : CAUSE_STALE_KEY;
+	}
+	if (region->pd != access->pd)
+		return CAUSE_WRONG_PD;
+	if (!region_contains(region, entry))
+		return CAUSE_OUT_OF_BOUNDS;
+	if (access->needed & ~region->access)
+		return CAUSE_REGION_ACCESS;
+	return CAUSE_NONE;
+}
+
+static COLD enum cause refuse_entry(struct io *io, enum cause cause, const struct access *access,
+				    const struct ibv_sge *entry)
+{
+	return io_cause(io, cause, entry->lkey, entry->addr, entry->length, access->use,
+			access->needed, access->pd);
+}
+
+enum cause region_resolve(struct io *io, const struct access *access, const struct ibv_sge *list,
+			  unsigned int count, uint64_t offset, uint64_t length, struct span *span)
+{
+	for (const struct ibv_sge *entry = list; entry < list + count; entry++) {
+		/* A zero-length access touches no memory, so it needs no valid key. */
+		if (entry->length == 0)
+			continue;
+		const struct region *region = region_at_key(entry->lkey);
+		enum cause cause = check_entry(region, io_hold(io, &region->object), access, entry);
+
+		if (unlikely(cause))
+			return refuse_entry(io, cause, access, entry);
+		uint64_t skipped = min_u64(offset, entry->length);
+		uint64_t taken = min_u64(entry->length - skipped, length);
+
+		span->process = region->object.process;
+		span_append(span, region->address + (entry->addr - region->iova) + skipped, taken);
+		offset -= skipped;
+		length -= taken;
+	}
+	return CAUSE_NONE;
+}
+
+void region_mark_staged(const struct io *io, uint32_t mark)
+{
+	for (uint32_t i = mark; i < io_mark(io); i++) {
+		struct region *region = fabric_at(load_relaxed(&io->worker->holds[i]));
+
+		/* The owner reads this once the agent has seen our hold end. */
+		if (!load_relaxed(&region->staged))
+			store_relaxed(&region->staged, true);
+	}
+}
+
+enum cause region_unmapped(struct io *io, const struct access *access, const struct ibv_sge *entry)
+{
+	return refuse_entry(io, CAUSE_UNMAPPED, access, entry);
+}

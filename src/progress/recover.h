@@ -1,0 +1,11 @@
+/* Cleaning up after a process that may have died at any instruction. */
+#pragma once
+
+#include "progress/crank.h"
+
+/*
+ * In the agent, before the dead process's objects are retired: settles its half-written completions
+ * and evidence, breaks its locks, and frees its workers. Returns false when that has to wait for
+ * another process; call again soon.
+ */
+bool recover_process(struct crank *crank, uint32_t process);

@@ -1,0 +1,245 @@
+#include "progress/turn.h"
+
+#include "link/local.h"
+#include "progress/copy.h"
+
+enum {
+	/* The most that is copied under one check of the keys. */
+	BURST_BYTES = 1 * MIB,
+	/* What a burst costs of the budget beside its payload. */
+	BURST_COST = 4 * KIB,
+	PROCESS_BUDGET = 64 * MIB,
+	/* Less, because every other queue pair waits meanwhile. */
+	AGENT_BUDGET = 2 * MIB,
+	/* A receive half is mostly held for a moment, which is cheaper to sit out than to hand
+	 * over. */
+	RECEIVER_SPINS = 100,
+};
+
+struct turn turn_begin(struct crank *crank)
+{
+	return (struct turn){ .crank = crank,
+			      .budget = crank_is_agent(crank) ? AGENT_BUDGET : PROCESS_BUDGET };
+}
+
+static uint32_t burst_packets(const struct qp *qp)
+{
+	return qp->mtu ? BURST_BYTES >> __builtin_ctz(qp->mtu) : 1;
+}
+
+void turn_release_receiver(struct turn *turn)
+{
+	struct io *io = &turn->crank->io;
+	struct qp *qp = turn->receiver;
+
+	if (!qp)
+		return;
+	bool owes = responder_owes_reply(qp);
+
+	do
+		responder_flush(io, qp);
+	while (!lock_release(&qp->responder.lock, io->number));
+	turn->receiver = NULL;
+	if (unlikely(owes) && !(turn->stuck && crank_is_agent(turn->crank) && !turn->sender))
+		io_request_agent(io, OBJECT_QP, &qp->object);
+}
+
+/* A killed process must take no message, even before the agent has heard of its death. */
+static bool may_serve(struct crank *crank, const struct qp *qp)
+{
+	const struct process *process = &fabric->processes[qp->object.process];
+
+	if (unlikely(process->agent_only) && !crank_is_agent(crank))
+		return false;
+	return likely(!lifeline_cut(&process->lifeline)) ||
+	       qp->object.process == crank->io.process || copy_can_reach(crank, process);
+}
+
+bool turn_take_receiver(struct turn *turn, struct qp *qp, uint32_t qpn)
+{
+	struct lock *lock = &qp->responder.lock;
+	struct io *io = &turn->crank->io;
+
+	if (turn->receiver == qp && likely(qp_is_open(qp)))
+		return true;
+	turn_release_receiver(turn);
+	for (int spins = 0; !lock_try(lock, io->number); spins++) {
+		if (spins == RECEIVER_SPINS)
+			return false;
+		cpu_relax();
+	}
+	if (likely(qp_is_open(qp) && qp->qpn == qpn && may_serve(turn->crank, qp))) {
+		turn->receiver = qp;
+		return true;
+	}
+	if (!lock_release(lock, io->number)) {
+		lock_drop(lock);
+		io_request_agent(io, OBJECT_QP, &qp->object);
+	}
+	return false;
+}
+
+/* The QP that the packet reaches; or NULL, with the loss recorded at its sender. */
+static struct qp *destination(struct io *io, struct qp *from, const struct packet *packet,
+			      struct repeats *repeats)
+{
+	enum cause cause;
+	struct node *node = local_switch(io, node_of(&from->object), packet, &cause);
+	struct qp *to = node ? local_find_qp(io, node, packet, &cause) : NULL;
+
+	if (unlikely(!to))
+		io_record(io, cause, from->qpn, packet, repeats);
+	return to;
+}
+
+/* `receiving` is NULL for a packet that reached no QP. */
+static void count(struct turn *turn, const struct qp *from, struct traffic *sending,
+		  struct traffic *receiving, const struct packet *packet)
+{
+	uint64_t bytes = packet_wire_bytes(packet);
+
+	turn->budget -= packet->length + BURST_COST;
+	if (receiving) {
+		receiving->received_packets += packet->count;
+		receiving->received_bytes += bytes;
+	} else if (!load_relaxed(&node_of(&from->object)->up)) {
+		return;
+	}
+	sending->sent_packets += packet->count;
+	sending->sent_bytes += bytes;
+}
+
+static bool is_final(enum verdict verdict)
+{
+	return verdict == VERDICT_TAKEN || verdict == VERDICT_DROPPED;
+}
+
+static enum verdict complete_at(struct turn *turn, struct qp *to, const struct packet *packet)
+{
+	struct qp *from = turn->receiver;
+	enum verdict verdict =
+		to ? completer_receive(&turn->crank->io, to, packet) : VERDICT_DROPPED;
+
+	if (likely(is_final(verdict)))
+		count(turn, from, &from->responder.traffic, to ? &to->requester.traffic : NULL,
+		      packet);
+	return verdict;
+}
+
+/* A process never locks another QP's send half, so that its death cannot leave one half done. */
+static COLD enum verdict complete_elsewhere(struct turn *turn, struct qp *to,
+					    const struct packet *packet)
+{
+	struct io *io = &turn->crank->io;
+	enum verdict verdict = VERDICT_LATER;
+
+	if (!crank_is_agent(turn->crank) || !lock_try(&to->requester.lock, io->number))
+		return VERDICT_LATER;
+	if (qp_is_open(to))
+		verdict = complete_at(turn, to, packet);
+	lock_drop(&to->requester.lock);
+	if (verdict != VERDICT_LATER)
+		io_request_agent(io, OBJECT_QP, &to->object);
+	return verdict;
+}
+
+void turn_reply(struct turn *turn)
+{
+	struct io *io = &turn->crank->io;
+	struct qp *qp = turn->receiver;
+	uint32_t mark = io_mark(io);
+	struct burst burst;
+
+	while (responder_owes_reply(qp) && !turn->stuck &&
+	       (turn->budget > 0 || !qp->responder.resources_pending) &&
+	       responder_next(io, qp, burst_packets(qp), &burst)) {
+		const struct packet *packet = &burst.packet;
+		struct qp *to = destination(io, qp, packet, &qp->responder.repeats);
+		enum verdict verdict = !to || to == turn->sender
+					       ? complete_at(turn, to, packet)
+					       : complete_elsewhere(turn, to, packet);
+
+		if (likely(is_final(verdict)))
+			responder_sent(qp, packet);
+		else if (verdict == VERDICT_BAD_PAYLOAD)
+			responder_bad_payload(io, qp);
+		else
+			turn->stuck = true;
+		io_release(io, mark);
+	}
+	io_release(io, mark);
+}
+
+static enum verdict carry_request(struct turn *turn, const struct packet *packet)
+{
+	struct io *io = &turn->crank->io;
+	struct qp *from = turn->sender;
+	struct qp *to = destination(io, from, packet, &from->requester.repeats);
+	enum verdict verdict = VERDICT_DROPPED;
+
+	if (likely(to)) {
+		if (!turn_take_receiver(turn, to, packet->dest_qpn))
+			return VERDICT_LATER;
+		verdict = responder_receive(io, to, packet);
+	}
+	if (likely(is_final(verdict)))
+		count(turn, from, &from->requester.traffic, to ? &to->responder.traffic : NULL,
+		      packet);
+	return verdict;
+}
+
+static bool reply_is_owed(const struct turn *turn)
+{
+	return turn->receiver && responder_owes_reply(turn->receiver);
+}
+
+/*
+ * Instant answers would hide a requester that may have more READs in flight than its peer can
+ * hold. So in that case the requests go first, as they do on a wire.
+ */
+static bool outruns_responder(const struct turn *turn)
+{
+	const struct responder *responder = &turn->receiver->responder;
+
+	return responder->resources_pending && !responder->reply_pending &&
+	       turn->sender->attr.max_rd_atomic > turn->receiver->attr.max_dest_rd_atomic &&
+	       turn->sender->requester.next != load_acquire(&turn->sender->sends.posted) &&
+	       operation_reads(send_wqe_at(turn->sender, turn->sender->requester.next)->operation);
+}
+
+/* False when the requester has nothing to send. */
+static bool send_burst(struct turn *turn)
+{
+	struct io *io = &turn->crank->io;
+	struct qp *qp = turn->sender;
+	uint32_t mark = io_mark(io);
+	struct burst burst;
+	bool sent = requester_next(io, qp, burst_packets(qp), &burst);
+	enum verdict verdict = sent ? carry_request(turn, &burst.packet) : VERDICT_DROPPED;
+
+	io_release(io, mark);
+	if (unlikely(verdict == VERDICT_BAD_PAYLOAD))
+		requester_bad_payload(io, qp);
+	else if (unlikely(verdict == VERDICT_LATER))
+		turn->stuck = true;
+	else if (sent)
+		requester_sent(io, qp, &burst.packet);
+	return sent && is_final(verdict);
+}
+
+void turn_send(struct turn *turn)
+{
+	while (!turn_is_over(turn)) {
+		if (unlikely(!qp_is_open(turn->sender))) {
+			turn->stuck = true;
+			break;
+		}
+		bool sent = send_burst(turn);
+
+		if (!reply_is_owed(turn) && !sent)
+			break;
+		if (reply_is_owed(turn) && !(sent && outruns_responder(turn)))
+			turn_reply(turn);
+	}
+	turn_release_receiver(turn);
+}

@@ -1,0 +1,23 @@
+/* What the requester and the completer share: ending requests, and going back. */
+#pragma once
+
+#include "transport/transport.h"
+
+static inline bool sends_outstanding(const struct requester *requester)
+{
+	return requester->unacknowledged_psn != requester->unsent_psn;
+}
+
+/* Completes the oldest request. */
+void sends_complete(struct io *io, struct qp *qp, enum ibv_wc_status status, enum cause cause);
+
+/* Records the cause, with `io->values`, and ends the oldest request and the QP with it. */
+void sends_fail(struct io *io, struct qp *qp, enum ibv_wc_status status, enum cause cause);
+
+void sends_flush(struct io *io, struct qp *qp);
+
+/* Sends again from the oldest unacknowledged packet. */
+void sends_rewind(struct qp *qp);
+
+/* The same at the price of one retry; fails the request when none is left. */
+void sends_retry(struct io *io, struct qp *qp);
