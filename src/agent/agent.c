@@ -1,0 +1,151 @@
+#include "agent/agent.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include "agent/calls.h"
+#include "agent/events.h"
+#include "agent/greetings.h"
+#include "agent/nodes.h"
+#include "agent/processes.h"
+#include "agent/store.h"
+#include "agent/sysfs.h"
+#include "agent/work.h"
+#include "doctor/doctor.h"
+#include "os/sys.h"
+
+#define LINGER (2 * SECOND)
+/* For a caller that arrived just as the agent was leaving, to say what it wants. */
+#define LAST_CALL (200 * MILLISECOND)
+
+static struct {
+	struct home *home;
+	bool stay;
+	bool leaving;
+	struct watch signals;
+	struct timer idle;
+} agent;
+
+static void signalled(struct watch *watch, uint32_t events UNUSED)
+{
+	struct signalfd_siginfo information;
+
+	if (sys(SYS_read, watch->fd, &information, sizeof(information)) > 0)
+		agent.leaving = true;
+}
+
+static int watch_signals(void)
+{
+	sigset_t mask;
+
+	/* A limit on file sizes must fail the heap's growth, not end the agent. */
+	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&mask);
+	sigaddset(&mask, SIGTERM);
+	sigaddset(&mask, SIGINT);
+	sigprocmask(SIG_BLOCK, &mask, NULL);
+	agent.signals.fd = signalfd(-1, &mask, SFD_CLOEXEC | SFD_NONBLOCK);
+	return agent.signals.fd < 0 ? -errno : 0;
+}
+
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static void leave_if_idle(struct timer *timer)
+{
+	if (nodes_have_users())
+		return;
+	if (home_leave(agent.home, false))
+		agent.leaving = true;
+	else
+		timer_set(timer, clock_now() + LAST_CALL);
+}
+
+static void vacated(void)
+{
+	if (agent.stay)
+		return;
+	nodes_forget();
+	timer_set(&agent.idle, clock_now() + LINGER);
+}
+
+static int start(void)
+{
+	int error = loop_open();
+
+	if (!error)
+		error = loop_watch(&agent.signals, EPOLLIN);
+	if (!error)
+		error = work_start(processes_suspect);
+	if (!error)
+		error = clients_start(agent.home->listener, &calls_handlers);
+	nodes_start(vacated);
+	greetings_start(agent.home->path);
+	doctor_start(clients_publish);
+	if (!agent.stay)
+		timer_set(&agent.idle, clock_now() + LINGER);
+	return error;
+}
+
+static void stop(void)
+{
+	uint32_t contexts = load_relaxed(&fabric->slots_used[OBJECT_CONTEXT]);
+
+	work_drain_evidence();
+	/* Before any descriptor closes, so that whoever that wakes sees why. */
+	atomic_store(&fabric->closed, true);
+	doctor_stop();
+	sysfs_forget();
+	home_leave(agent.home, true);
+	clients_stop();
+	processes_stop();
+	for (uint32_t slot = 1; slot < contexts; slot++)
+		events_close(slots_record(OBJECT_CONTEXT, slot));
+	work_stop();
+	loop_close();
+	store_close();
+}
+
+static int serve(struct reason *reason)
+{
+	int error = store_open(reason);
+
+	if (error)
+		return error;
+	error = start();
+	while (!error && !agent.leaving)
+		work_turn();
+	stop();
+	return error ? reason_set_errno(reason, error, "the agent cannot start") : 0;
+}
+
+int agent_serve(struct home *home, bool stay, struct reason *reason)
+{
+	agent.home = home;
+	agent.stay = stay;
+	agent.leaving = false;
+	agent.signals = (struct watch){ .ready = signalled, .fd = -1 };
+	agent.idle.fire = leave_if_idle;
+	raise_descriptor_limit();
+	prctl(PR_SET_TIMERSLACK, MICROSECOND);
+	int error = watch_signals();
+
+	if (error)
+		reason_set_errno(reason, error, "the agent cannot watch for signals");
+	else
+		error = serve(reason);
+	home_leave(home, true);
+	sys_close(agent.signals.fd);
+	return error;
+}

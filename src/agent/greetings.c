@@ -1,0 +1,119 @@
+#include "agent/greetings.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "agent/nodes.h"
+#include "agent/processes.h"
+#include "agent/store.h"
+#include "agent/sysfs.h"
+#include "agent/work.h"
+
+static const char *home_path;
+
+void greetings_start(const char *home)
+{
+	home_path = home;
+}
+
+static int check(const struct rpc_message *request, int error, struct reason *reason)
+{
+	const struct rpc_hello *hello = request->body;
+
+	if (request->length >= sizeof(hello->build) &&
+	    strncmp(hello->build, rpc_build(), sizeof(hello->build)))
+		return reason_set(reason, -EPROTO,
+				  "this fabric is served by softhca %s, and this is %.64s; let its "
+				  "programs end, or choose another --fabric",
+				  rpc_build(), hello->build);
+	if (error == -EMFILE || !clients_have_room())
+		return reason_set(reason, -EMFILE,
+				  "the fabric's agent has run out of descriptors; raise the hard "
+				  "limit (ulimit -Hn) of whoever starts it");
+	if (error || request->length != sizeof(*hello) || request->op < RPC_HELLO_TOOL ||
+	    request->op > RPC_HELLO_PROCESS)
+		return reason_set(reason, -EPROTO, "the first call to an agent must be a greeting");
+	return 0;
+}
+
+static int greet_process(struct client *client, struct rpc_message *request, struct reason *reason)
+{
+	const struct rpc_hello *hello = request->body;
+	const int fds[] = { store_memfd(), work_doorbell() };
+	struct rpc_welcome welcome = { 0 };
+	int error = sysfs_view(home_path, &hello->adapters, welcome.view);
+
+	if (error)
+		return reason_set_errno(reason, error, "cannot write the device's files in %s",
+					home_path);
+	int slot = processes_admit(hello, client->watch.fd,
+				   request->fd_count ? request->fds[0] : -1, reason);
+
+	if (slot < 0)
+		return slot;
+	request->fds[0] = -1;
+	client->role = ROLE_PROCESS;
+	client->process = slot;
+	client->generation = fabric->processes[slot].object.generation;
+	welcome.process = slot;
+	client_reply_with(client, &welcome, sizeof(welcome), fds, ARRAY_SIZE(fds));
+	return 0;
+}
+
+static int hold_nodes(const struct adapters *adapters, struct reason *reason)
+{
+	int error = nodes_hold(adapters, reason);
+
+	if (error != -EBUSY)
+		return error;
+	/* The holder may be a process whose death has not been seen yet. */
+	processes_reap_dead();
+	return nodes_hold(adapters, reason);
+}
+
+/* Replies if it succeeds. */
+static int greet(struct client *client, struct rpc_message *request, struct reason *reason)
+{
+	const struct rpc_hello *hello = request->body;
+	int error = request->op == RPC_HELLO_TOOL ? 0 : hold_nodes(&hello->adapters, reason);
+
+	if (error)
+		return error;
+	client->run = hello->run;
+	client->adapters = hello->adapters;
+	if (request->op != RPC_HELLO_PROCESS) {
+		client->role = request->op == RPC_HELLO_RUN ? ROLE_RUN : ROLE_TOOL;
+		client_reply(client, 0, NULL, 0);
+		return 0;
+	}
+	error = greet_process(client, request, reason);
+	if (error)
+		nodes_release(&hello->adapters);
+	return error;
+}
+
+void greetings_answer(struct client *client, struct rpc_message *request, int error)
+{
+	struct reason reason = { 0 };
+
+	error = check(request, error, &reason);
+	if (!error)
+		error = greet(client, request, &reason);
+	if (error)
+		client_reply(client, error, &reason, sizeof(reason));
+}
+
+bool client_is_live_process(const struct client *client)
+{
+	const struct record *record = slots_find(OBJECT_PROCESS, client->process);
+
+	return record && record->object->generation == client->generation;
+}
+
+void greetings_farewell(struct client *client)
+{
+	if (client->role == ROLE_RUN)
+		nodes_release(&client->adapters);
+	else if (client_is_live_process(client))
+		processes_hung_up(client->process);
+}

@@ -1,0 +1,126 @@
+#include "agent/work.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+
+#include "agent/events.h"
+#include "doctor/doctor.h"
+#include "os/sys.h"
+#include "progress/progress.h"
+
+static int borrow(enum object_kind kind, const struct object *object)
+{
+	return object->slot ? slots_record(kind, object->slot)->fd : -1;
+}
+
+/* The agent keeps its descriptors for as long as their objects last. */
+static void give_back(enum object_kind kind UNUSED, const struct object *object UNUSED,
+		      bool broken UNUSED)
+{
+}
+
+static void doorbell_rang(struct watch *watch, uint32_t events UNUSED)
+{
+	uint64_t count;
+
+	sys(SYS_read, watch->fd, &count, sizeof(count));
+}
+
+/* Every turn calls the doctor, so its timer only has to end the sleep. */
+static void doctor_due(struct timer *timer UNUSED)
+{
+}
+
+static struct descriptors descriptors = { .borrow = borrow, .give_back = give_back };
+static struct watch doorbell = { .ready = doorbell_rang, .fd = -1 };
+static struct timer doctor_timer = { .fire = doctor_due };
+static struct crank crank;
+
+int work_start(void (*process_gone)(uint32_t process))
+{
+	descriptors.process_gone = process_gone;
+	crank_init(&crank, PROCESS_AGENT, fabric_take_worker(PROCESS_AGENT), -1, &descriptors);
+	doorbell.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	return doorbell.fd < 0 ? -errno : loop_watch(&doorbell, EPOLLIN);
+}
+
+void work_stop(void)
+{
+	loop_unwatch(&doorbell);
+	sys_close(doorbell.fd);
+	doorbell.fd = -1;
+}
+
+struct crank *work_crank(void)
+{
+	return &crank;
+}
+
+int work_doorbell(void)
+{
+	return doorbell.fd;
+}
+
+/* Takes one ringful at most: all that was there at the start, however fast more arrives. */
+static bool drain_evidence(void)
+{
+	struct evidence record;
+
+	for (int taken = 0; taken < EVIDENCE_RECORDS; taken++) {
+		if (!evidence_take(&fabric->evidence, &record))
+			return true;
+		doctor_take(&record, clock_now());
+	}
+	return false;
+}
+
+void work_drain_evidence(void)
+{
+	drain_evidence();
+}
+
+static void serve_qp(struct timer *timer)
+{
+	struct record *record = container_of(timer, struct record, timer);
+
+	timer_set(timer, progress_serve_qp(&crank, record_qp(record), clock_now()));
+	events_collect(record);
+	drain_evidence();
+}
+
+static void visit(enum object_kind kind, uint32_t slot)
+{
+	struct record *record = slots_find(kind, slot);
+
+	if (!record)
+		return;
+	if (kind == OBJECT_QP) {
+		record->timer.fire = serve_qp;
+		serve_qp(&record->timer);
+		return;
+	}
+	if (kind == OBJECT_CQ)
+		progress_serve_cq(&crank, &fabric->cqs[slot]);
+	events_collect(record);
+}
+
+void work_serve(void)
+{
+	work_set_drain(&fabric->work, visit);
+}
+
+void work_turn(void)
+{
+	work_serve();
+	/* A process adds work or evidence, fences, then reads this: one of us sees the other. */
+	store_relaxed(&fabric->agent_asleep, true);
+	full_fence();
+	bool idle = drain_evidence() && work_set_is_empty(&fabric->work);
+
+	if (!idle)
+		store_relaxed(&fabric->agent_asleep, false);
+	timer_set(&doctor_timer, doctor_tick(clock_now()));
+	loop_wait(idle);
+	store_relaxed(&fabric->agent_asleep, false);
+	loop_dispatch();
+}

@@ -1,0 +1,20 @@
+/* The agent's turn at the crank: the work set, the timers of QPs, and evidence for the doctor. */
+#pragma once
+
+#include "progress/crank.h"
+
+/* `process_gone` is as in struct descriptors. Returns 0 or a negative errno. */
+int work_start(void (*process_gone)(uint32_t process));
+void work_stop(void);
+
+struct crank *work_crank(void);
+/* The eventfd with which processes wake the agent. */
+int work_doorbell(void);
+
+/* Serves each object in the work set once. */
+void work_serve(void);
+/* Hands the doctor the evidence that is ready. */
+void work_drain_evidence(void);
+
+/* One turn of the agent's loop: serves, sleeps if nothing is left, and runs the callbacks. */
+void work_turn(void);
