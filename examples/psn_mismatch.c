@@ -6,7 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { PORT = 1, FIRST_PSN = 0x5b6d99 };
+enum {
+	PORT = 1,
+	FIRST_PSN = 0x5b6d99
+};
 
 static void check(int succeeded, const char *what)
 {

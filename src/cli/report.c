@@ -1,0 +1,239 @@
+#include "cli/report.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <json.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/report_file.h"
+#include "doctor/render.h"
+
+struct entry {
+	/* The latest revision. */
+	struct json_object *finding;
+	enum severity severity;
+	/* What the user was last told, by this run or an inner one. */
+	bool shown;
+	bool shown_here;
+	bool shown_stalled;
+	enum severity shown_severity;
+	uint64_t shown_count;
+};
+
+struct report {
+	struct report_options options;
+	struct report_file file;
+	bool write_failed;
+	struct entry *entries;
+	size_t count;
+	size_t room;
+};
+
+static int check_allowed(const struct report_options *options, struct reason *reason)
+{
+	for (size_t i = 0; i < options->allowed_count; i++)
+		if (finding_id_parse(options->allowed[i]) < 0)
+			return reason_set(reason, -EINVAL, "--allow: no finding has the id '%s'",
+					  options->allowed[i]);
+	return 0;
+}
+
+struct report *report_open(const struct report_options *options, struct reason *reason)
+{
+	if (check_allowed(options, reason))
+		return NULL;
+	struct report *report = calloc(1, sizeof(*report));
+
+	if (!report) {
+		reason_set_errno(reason, -ENOMEM, "cannot keep findings");
+		return NULL;
+	}
+	report->options = *options;
+	int error = options->path ? report_file_open(&report->file, options->path) : 0;
+
+	if (error) {
+		reason_set_errno(reason, error, "cannot write the report %s", options->path);
+		free(report);
+		return NULL;
+	}
+	return report;
+}
+
+static void check_write(struct report *report, int error)
+{
+	if (!error || report->write_failed)
+		return;
+	report->write_failed = true;
+	fprintf(stderr, "softhca: cannot write the report %s: %s\n", report->options.path,
+		strerror(-error));
+}
+
+/* NULL for anything but a finding. */
+static struct json_object *parse(const char *json, size_t length)
+{
+	char *text = strndup(json, length);
+	struct json_object *finding = text ? json_tokener_parse(text) : NULL;
+
+	free(text);
+	if (finding_id_parse(finding_json_text(finding, "id")) >= 0 &&
+	    severity_parse(finding_json_text(finding, "severity")) >= 0)
+		return finding;
+	json_object_put(finding);
+	return NULL;
+}
+
+static void apply_allowed(const struct report_options *options, struct json_object *finding)
+{
+	for (size_t i = 0; i < options->allowed_count; i++) {
+		if (strcmp(options->allowed[i], finding_json_text(finding, "id")))
+			continue;
+		json_object_object_add(finding, "severity",
+				       json_object_new_string(severity_name(SEVERITY_NOTE)));
+		json_object_object_add(finding, "allowed", json_object_new_boolean(true));
+	}
+}
+
+/* The entry with the finding's identity, or else a new and empty one. */
+static struct entry *entry_for(struct report *report, struct json_object *finding)
+{
+	const char *identity = finding_json_text(finding, "identity");
+
+	for (size_t i = report->count; *identity && i--;)
+		if (!strcmp(identity, finding_json_text(report->entries[i].finding, "identity")))
+			return &report->entries[i];
+	if (report->count == report->room) {
+		size_t room = 2 * report->room ?: 16;
+		struct entry *entries = reallocarray(report->entries, room, sizeof(*entries));
+
+		if (!entries)
+			return NULL;
+		report->entries = entries;
+		report->room = room;
+	}
+	report->entries[report->count] = (struct entry){ 0 };
+	return &report->entries[report->count++];
+}
+
+/* Of two inner runs, only one may have allowed it: then it stands, whichever speaks first. */
+static bool is_news(const struct entry *entry, struct json_object *finding, enum severity severity)
+{
+	uint64_t known = finding_json_number(entry->finding, "revision");
+	uint64_t revision = finding_json_number(finding, "revision");
+
+	return !entry->finding || revision > known ||
+	       (revision == known && severity > entry->severity);
+}
+
+static bool is_stalled(const struct entry *entry)
+{
+	return entry->severity == SEVERITY_ERROR && finding_json_number(entry->finding, "stalled");
+}
+
+static void mark_shown(struct entry *entry, bool here)
+{
+	entry->shown = true;
+	entry->shown_here = here;
+	entry->shown_stalled = is_stalled(entry);
+	entry->shown_severity = entry->severity;
+	entry->shown_count = finding_json_number(entry->finding, "count");
+}
+
+static void show(struct entry *entry)
+{
+	render_finding(stderr, entry->finding);
+	mark_shown(entry, true);
+}
+
+static void show_held_back(struct report *report)
+{
+	for (size_t i = 0; i < report->count; i++)
+		if (!report->entries[i].shown)
+			show(&report->entries[i]);
+}
+
+static void tell(struct report *report, struct entry *entry)
+{
+	if (entry->shown && entry->shown_stalled && entry->severity < SEVERITY_ERROR) {
+		render_update(stderr, entry->finding, "the wait has ended");
+		mark_shown(entry, true);
+		return;
+	}
+	if (entry->shown ? entry->severity <= entry->shown_severity
+			 : entry->severity == SEVERITY_NOTE && report->options.verbosity <= 0)
+		return;
+	show(entry);
+	if (is_stalled(entry))
+		show_held_back(report);
+}
+
+void report_take(struct report *report, const char *json, size_t length, bool shown)
+{
+	const struct report_options *options = &report->options;
+	struct json_object *finding = parse(json, length);
+
+	if (!finding)
+		return;
+	apply_allowed(options, finding);
+	enum severity severity = severity_parse(finding_json_text(finding, "severity"));
+	const char *line = finding_json_line(finding);
+	struct entry *entry = line ? entry_for(report, finding) : NULL;
+
+	if (!entry || !is_news(entry, finding, severity)) {
+		json_object_put(finding);
+		return;
+	}
+	if (options->path && !report->file.is_stream)
+		check_write(
+			report,
+			report_file_put(&report->file,
+					entry->finding ? finding_json_line(entry->finding) : NULL,
+					line));
+	if (options->forward)
+		options->forward(options->context, line, strlen(line));
+	json_object_put(entry->finding);
+	entry->finding = finding;
+	entry->severity = severity;
+	if (shown)
+		mark_shown(entry, false);
+	else if (options->verbosity >= 0)
+		tell(report, entry);
+}
+
+/* What has changed since the finding was printed. */
+static void sum_up(const struct entry *entry)
+{
+	uint64_t count = finding_json_number(entry->finding, "count");
+
+	if (is_stalled(entry)) {
+		json_object_object_del(entry->finding, "stalled");
+		render_update(stderr, entry->finding, "the wait never ended");
+	}
+	if (count > entry->shown_count)
+		render_update(stderr, entry->finding,
+			      phrase("%" PRIu64 " times in all", count).text);
+}
+
+bool report_close(struct report *report, bool command_failed)
+{
+	bool found_error = false;
+
+	if (command_failed && report->options.verbosity >= 0)
+		show_held_back(report);
+	for (size_t i = 0; i < report->count; i++) {
+		const struct entry *entry = &report->entries[i];
+
+		found_error |= entry->severity == SEVERITY_ERROR;
+		if (report->file.is_stream)
+			check_write(report, report_file_put(&report->file, NULL,
+							    finding_json_line(entry->finding)));
+		if (entry->shown_here)
+			sum_up(entry);
+		json_object_put(entry->finding);
+	}
+	if (report->options.path)
+		check_write(report, report_file_close(&report->file));
+	free(report->entries);
+	free(report);
+	return found_error;
+}

@@ -1,0 +1,19 @@
+/*
+ * The file behind --report, with one line for each finding. A regular file is kept up to date,
+ * under a lock, so that several runs may share it. A pipe, a terminal or the run's own output
+ * cannot take a line back, so it is a stream, and should be given final lines only.
+ */
+#pragma once
+
+#include "os/base.h"
+
+struct report_file {
+	int descriptor;
+	bool is_stream;
+};
+
+/* Each returns 0 or a negative errno. */
+int report_file_open(struct report_file *file, const char *path);
+/* Puts `line` in the place of `old`; at the end, if that is NULL or not there. No newlines. */
+int report_file_put(struct report_file *file, const char *old, const char *line);
+int report_file_close(struct report_file *file);

@@ -1,0 +1,23 @@
+/* The fabric's processes, queue pairs and call sites, as a finding names them. */
+#pragma once
+
+#include "adapter/fabric.h"
+#include "doctor/finding.h"
+
+/* "QP 0x01a2b3 (client, pid 4121)". */
+struct phrase describe_qp(const struct qp *qp);
+/* " at server.c:88 (connect_qp)" for a call in the object's process; empty when unknown. */
+struct phrase describe_at(const struct object *object, uint64_t site);
+struct phrase describe_gid(const union ibv_gid *gid);
+/* "IBV_WC_RETRY_EXC_ERR (12)". */
+struct phrase describe_status(enum ibv_wc_status status);
+
+/* `process` may be NULL. */
+struct end describe_process_end(const struct process *process, uint64_t site);
+void add_end(struct finding *finding, const struct qp *qp, uint64_t site);
+/* The same for the end that made the mistake: all that go back to its call are one finding. */
+void add_culprit(struct finding *finding, const struct qp *qp, uint64_t site);
+void blame_call(struct finding *finding, const struct object *object, uint64_t site);
+
+/* The oldest send that has not completed, or NULL. */
+const struct send_wqe *oldest_send(const struct qp *qp);

@@ -1,0 +1,159 @@
+/* Hands each record to the code that knows its cause. */
+#include "doctor/doctor.h"
+
+#include "doctor/casebook.h"
+#include "doctor/patient.h"
+
+/* `qp` is the one that the record names. */
+typedef void handler(const struct qp *qp, const struct evidence *record, uint64_t now);
+
+static void take_lost_answer(const struct qp *responder, uint64_t now)
+{
+	/* Whoever waits for it is connected to the responder, but the reverse need not hold. */
+	const struct qp *peer = qp_find(responder->attr.dest_qp_num & QPN_MASK);
+
+	if (!peer || !is_connected(peer) || (peer->attr.dest_qp_num & QPN_MASK) != responder->qpn)
+		peer = find_suitor(responder);
+	if (peer)
+		patient_answer_dropped(peer, now);
+}
+
+static void take_drop(const struct qp *sender, uint32_t dest_qpn, const struct evidence *record,
+		      uint64_t now)
+{
+	if (!sender || (sender->service == SERVICE_UD && dest_qpn == QPN_MULTICAST))
+		return;
+	if (operation_is_response(record->operation))
+		take_lost_answer(sender, now);
+	else
+		patient_request_dropped(sender, dest_qpn, record, now);
+}
+
+static void take_link_drop(const struct qp *qp, const struct evidence *record, uint64_t now)
+{
+	take_drop(qp, record->values[0] & QPN_MASK, record, now);
+}
+
+static void take_arrival_drop(const struct qp *qp, const struct evidence *record, uint64_t now)
+{
+	take_drop(qp_find(record->peer_qpn), qp->qpn, record, now);
+}
+
+static void take_memory_fault(const struct qp *qp, const struct evidence *record,
+			      UNUSED uint64_t now)
+{
+	bool remote = record->values[MEMORY_USE] == KEY_USE_REMOTE;
+	const struct qp *user = remote ? qp_find(record->peer_qpn) : qp;
+	struct finding finding;
+
+	if (!user || !diagnose_memory(&finding, record, qp, user))
+		return;
+	if (remote && !service_is_reliable(user->service)) {
+		APPEND(finding.symptom, "the write succeeds, and nothing arrives");
+		casebook_add(&finding, WEIGHT_ERROR, 1);
+	} else {
+		patient_failed(user, &finding);
+	}
+}
+
+static void take_retries_exceeded(const struct qp *qp, const struct evidence *record,
+				  UNUSED uint64_t now)
+{
+	patient_retries_exceeded(qp, record->psn);
+}
+
+static void take_rnr_retries_exceeded(const struct qp *qp, UNUSED const struct evidence *record,
+				      UNUSED uint64_t now)
+{
+	const struct qp *peer = qp_find(qp->attr.dest_qp_num & QPN_MASK);
+	struct aim aim = aim_of(qp);
+	struct finding finding;
+
+	if (!peer)
+		return;
+	if (!diagnose_aim(&finding, &aim))
+		diagnose_no_receive(&finding, qp, peer);
+	patient_failed(qp, &finding);
+}
+
+static void take_polled_failure(const struct qp *qp, const struct evidence *record,
+				UNUSED uint64_t now)
+{
+	patient_polled(qp, record);
+}
+
+static void take_modification(const struct qp *qp, const struct evidence *record,
+			      UNUSED uint64_t now)
+{
+	enum ibv_qp_state to = record->values[1];
+	struct finding finding;
+
+	if (to == IBV_QPS_RESET)
+		patient_discharge(qp);
+	else if (to == IBV_QPS_RTR && diagnose_wide_qpn(&finding, qp))
+		casebook_add(&finding, WEIGHT_WARNING, 1);
+}
+
+static handler *const handlers[CAUSE_COUNT] = {
+	[CAUSE_PORT_DOWN] = take_link_drop,
+	[CAUSE_NO_ROUTE] = take_link_drop,
+	[CAUSE_WRONG_DGID] = take_link_drop,
+	[CAUSE_UNKNOWN_QP] = take_link_drop,
+	[CAUSE_QP_NOT_READY] = take_arrival_drop,
+	[CAUSE_WRONG_SERVICE] = take_arrival_drop,
+	[CAUSE_WRONG_PKEY] = take_arrival_drop,
+	[CAUSE_PSN_AHEAD] = take_arrival_drop,
+	[CAUSE_PSN_BEHIND] = take_arrival_drop,
+	[CAUSE_STRAY_RESPONSE] = take_arrival_drop,
+	[CAUSE_NO_RECEIVE] = take_arrival_drop,
+	[CAUSE_UNKNOWN_KEY] = take_memory_fault,
+	[CAUSE_OUT_OF_BOUNDS] = take_memory_fault,
+	[CAUSE_RETRIES_EXCEEDED] = take_retries_exceeded,
+	[CAUSE_RNR_RETRIES_EXCEEDED] = take_rnr_retries_exceeded,
+	[CAUSE_POLLED_FAILURE] = take_polled_failure,
+	[CAUSE_QP_MODIFIED] = take_modification,
+};
+
+void doctor_take(const struct evidence *record, uint64_t now)
+{
+	struct finding finding;
+
+	if (record->cause >= CAUSE_COUNT)
+		return;
+	const struct qp *qp = qp_find(record->qpn);
+
+	if (diagnose_refusal(&finding, record))
+		casebook_add(&finding, WEIGHT_NOTE, record->repeats / 2 ?: 1);
+	else if (qp && handlers[record->cause])
+		handlers[record->cause](qp, record, now);
+}
+
+void doctor_object_ending(enum object_kind kind, const struct object *object, UNUSED uint64_t now)
+{
+	if (kind == OBJECT_QP)
+		patient_discharge(&fabric->qps[object->slot]);
+}
+
+void doctor_finish_run(UNUSED uint64_t run, UNUSED uint64_t now)
+{
+	patients_check_progress();
+	casebook_flush();
+}
+
+uint64_t doctor_tick(uint64_t now)
+{
+	uint64_t due = patients_tick(now);
+
+	return min_u64(due, casebook_tick(now));
+}
+
+void doctor_start(doctor_publish *publish)
+{
+	casebook_open(publish);
+}
+
+void doctor_stop(void)
+{
+	patients_forget();
+	casebook_close();
+}

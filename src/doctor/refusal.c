@@ -1,0 +1,76 @@
+/* Calls that returned an error. The library has already said why, in the record's sentence. */
+#include <string.h>
+
+#include "doctor/diagnose.h"
+
+static const struct {
+	enum finding_id id;
+	const char *fix;
+} refusals[CAUSE_COUNT] = {
+	[CAUSE_BAD_ATTRIBUTE] = { FINDING_BAD_ATTRIBUTE, "correct the field or mask bit named" },
+	[CAUSE_UNSUPPORTED] = { FINDING_BAD_ATTRIBUTE,
+				"check the device's capabilities, and do without this feature" },
+	[CAUSE_CAP_EXCEEDED] = { FINDING_CAP_EXCEEDED,
+				 "stay within the limits that ibv_query_device reports" },
+	[CAUSE_OBJECT_BUSY] = { FINDING_OBJECT_BUSY, "first destroy the objects that use it" },
+	[CAUSE_BAD_MEMORY] = { FINDING_REG_MR_INVALID, "register only mapped memory, and ask for "
+						       "write access only to writable pages" },
+	[CAUSE_GRH_MISSING] = { FINDING_GRH_MISSING, "on RoCE, set ah_attr.is_global = 1, with "
+						     "grh.dgid and grh.sgid_index" },
+	[CAUSE_BAD_GID_INDEX] = { FINDING_WRONG_GID_INDEX, "pick an sgid_index whose GID is set, "
+							   "and of the destination's family" },
+	[CAUSE_POST_IN_WRONG_STATE] = { FINDING_QP_NOT_READY,
+					"post receives from INIT on, and sends from RTS on" },
+	[CAUSE_SQ_FULL] = { FINDING_SQ_FULL, "signal a send at least once in every max_send_wr, "
+					     "and poll its completion before posting more" },
+	[CAUSE_RQ_FULL] = { FINDING_RQ_FULL,
+			    "poll completed receives first, or create a deeper queue" },
+	[CAUSE_INLINE_TOO_BIG] = { FINDING_INLINE_TOO_BIG, "ask for a larger max_inline_data, or "
+							   "send without IBV_SEND_INLINE" },
+	[CAUSE_TOO_MANY_SGES] = { FINDING_TOO_MANY_SGES,
+				  "ask for more scatter/gather entries when creating the queue" },
+	[CAUSE_INHERITED_OBJECT] = { FINDING_FORK_HAZARD, "open the device again in the child, and "
+							  "make its own objects" },
+};
+
+static void add_values(struct finding *finding, const struct evidence *record)
+{
+	finding_add_number(finding, "errno", record->error);
+	for (unsigned int i = 0; i < EVIDENCE_VALUES; i++) {
+		const char *name = cause_value_name(record->cause, i);
+
+		if (name && record->cause == CAUSE_BAD_MEMORY && strcmp(name, "length"))
+			finding_add_address(finding, name, record->values[i]);
+		else if (name)
+			finding_add_number(finding, name, record->values[i]);
+	}
+}
+
+bool diagnose_refusal(struct finding *finding, const struct evidence *record)
+{
+	if (!refusals[record->cause].fix || record->process >= MAX_PROCESSES)
+		return false;
+	const struct process *process = &fabric->processes[record->process];
+	const struct qp *qp = qp_find(record->qpn);
+	struct end end = describe_process_end(process, record->site);
+
+	if (qp) {
+		end.node = qp->object.node;
+		end.qpn = qp->qpn;
+	}
+	finding_start(finding, refusals[record->cause].id);
+	finding_add_end(finding, &end);
+	APPEND(finding->message, "%.*s", (int)sizeof(record->text),
+	       record->text[0] ? record->text : "the call was refused");
+	APPEND(finding->symptom, "%s in %s (pid %d)",
+	       record->error ? strerror(record->error) : "a call without effect", end.program,
+	       end.pid);
+	if (end.site.text[0])
+		APPEND(finding->symptom, " at %s", end.site.text);
+	APPEND(finding->fix, "%s", refusals[record->cause].fix);
+	add_values(finding, record);
+	finding_distinguish(finding, (uint64_t)record->process << 32 | process->object.generation);
+	finding_distinguish(finding, record->site);
+	finding_distinguish_text(finding, finding->message);
+	return true;
+}
