@@ -1,6 +1,7 @@
 /* This process's connection to its fabric, made when a device is first asked for. */
 #pragma once
 
+#include "adapter/fabric.h"
 #include "rpc/protocol.h"
 
 /* Whether the environment names a fabric. Touches nothing else. */
@@ -14,3 +15,38 @@ const char *session_root(void);
 
 /* One call to the agent, from any thread. `reply` may be NULL. -EIO once the agent is gone. */
 int session_call(const struct rpc_message *request, struct rpc_message *reply);
+
+/* Returns 0, -ENOENT when no fabric is named, or the failure, after saying why once on stderr. */
+int session_join(void);
+
+/* Valid once joined. */
+struct session {
+	/* Tells this process's objects from its ancestors'. Reads 0 in a child until it joins. */
+	_Atomic uint32_t *epoch;
+	struct process *process;
+	uint32_t slot;
+	int socket;
+	int doorbell;
+	/* The socket has failed. */
+	_Atomic bool lost;
+	struct adapters adapters;
+};
+
+extern struct session session;
+
+static inline uint32_t session_epoch(void)
+{
+	return load_acquire(session.epoch);
+}
+
+static inline bool session_is_dead(void)
+{
+	return fabric_is_dead() || load_relaxed(&session.lost);
+}
+
+/* Takes over the process's lifeline if the thread that held it has ended. */
+static inline void session_mend_lifeline(void)
+{
+	if (unlikely(lifeline_cut(&session.process->lifeline)))
+		lifeline_hold(&session.process->lifeline);
+}

@@ -1,0 +1,141 @@
+#include "verbs/cq.h"
+
+#include <stdlib.h>
+
+#include "verbs/channel.h"
+#include "verbs/operations.h"
+
+static int check_attributes(const struct call *call, const struct user_context *context,
+			    int entries, const struct user_channel *channel, int vector)
+{
+	int vectors = context->verbs.context.num_comp_vectors;
+
+	if (entries < 1)
+		return refuse_invalid(call, "cqe is %d, and must be at least 1", entries);
+	if (vector < 0 || vector >= vectors)
+		return refuse_invalid(call, "comp_vector is %d, but num_comp_vectors is %d", vector,
+				      vectors);
+	int error = channel ? handle_check_part(call, &channel->handle, context, "channel") : 0;
+
+	return error
+		       ?: refuse_above(call, "cqe", entries, "max_cqe",
+				       context->node->device.max_cqe);
+}
+
+EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *ibv_context, int entries, void *cq_context,
+				    struct ibv_comp_channel *ibv_channel, int vector)
+{
+	const struct call call = THIS_CALL;
+	struct user_context *context = user_context(ibv_context);
+	struct user_channel *channel = user_channel(ibv_channel);
+	int error = handle_check(&call, &context->handle);
+
+	if (!error)
+		error = check_attributes(&call, context, entries, channel, vector);
+	if (error)
+		return as_null(error);
+	struct rpc_create create = {
+		.kind = OBJECT_CQ,
+		.channel = slot_of(HANDLE_OF(channel)),
+		.queue.receive_depth = entries,
+	};
+	struct user_cq *cq = handle_allocate(&call, sizeof(*cq));
+
+	if (!cq)
+		return NULL;
+	error = handle_create(&call, &cq->handle, context, &create, NULL);
+	if (error) {
+		free(cq);
+		return as_null(error);
+	}
+	cq->shared = &fabric->cqs[cq->handle.id.slot];
+	cq->ibv = (struct ibv_cq){
+		.context = ibv_context,
+		.channel = ibv_channel,
+		.cq_context = cq_context,
+		.handle = cq->handle.id.slot,
+		.cqe = (int)cq->shared->capacity,
+		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.cond = PTHREAD_COND_INITIALIZER,
+	};
+	if (channel)
+		channel_attach(channel, cq);
+	handle_publish(&cq->handle);
+	return &cq->ibv;
+}
+
+static int destroy_cq(const struct call *call, struct user_cq *cq)
+{
+	/* From here on its ring may go, so user_cqs_deliver() must pass it by. */
+	handles_lock();
+	cq->leaving = !atomic_load(&cq->handle.users);
+	handles_unlock();
+	int error = handle_destroy(call, &cq->handle);
+
+	if (error)
+		return error;
+	if (cq->ibv.channel)
+		channel_detach(user_channel(cq->ibv.channel), cq);
+	handle_await_acks(call, &cq->handle, WAIT_CQ_EVENT_ACK,
+			  &cq->unacknowledged_completion_events);
+	handle_await_acks(call, &cq->handle, WAIT_ASYNC_EVENT_ACK,
+			  &cq->handle.unacknowledged_events);
+	return 0;
+}
+
+EXPORT int ibv_destroy_cq(struct ibv_cq *ibv_cq)
+{
+	struct user_cq *cq = user_cq(ibv_cq);
+	int error = handle_is_ours(&cq->handle) ? destroy_cq(&THIS_CALL, cq) : 0;
+
+	if (!error)
+		free(cq);
+	return as_errno(error);
+}
+
+EXPORT int ibv_resize_cq(struct ibv_cq *cq UNUSED, int entries UNUSED)
+{
+	return refuse_unsupported(CALLER, __func__);
+}
+
+struct ibv_cq_ex *verbs_create_cq_ex(struct ibv_context *context UNUSED,
+				     struct ibv_cq_init_attr_ex *attr UNUSED)
+{
+	refuse_unsupported(CALLER, "ibv_create_cq_ex");
+	return NULL;
+}
+
+void user_cq_hold(struct user_cq *cq)
+{
+	if (cq)
+		atomic_fetch_add(&cq->handle.users, 1);
+}
+
+void user_cq_release(struct user_cq *cq)
+{
+	if (cq)
+		atomic_fetch_sub(&cq->handle.users, 1);
+}
+
+void user_cq_sweep(struct user_cq *cq, uint32_t qpn, uint32_t srq)
+{
+	if (!cq || !cq_depth(cq->shared))
+		return;
+	spin_lock(&cq->poll_lock);
+	cq_sweep(cq->shared, qpn, srq);
+	spin_unlock(&cq->poll_lock);
+}
+
+void user_cqs_deliver(struct user_context *context)
+{
+	struct handle *handle;
+
+	handles_lock();
+	LIST_FOREACH(handle, &context->members[OBJECT_CQ], in_context) {
+		struct user_cq *cq = container_of(handle, struct user_cq, handle);
+
+		if (!cq->leaving)
+			user_cq_sweep(cq, 0, 0);
+	}
+	handles_unlock();
+}

@@ -1,0 +1,14 @@
+/* Completion queues: making and destroying them, and clearing out what must not be polled. */
+#pragma once
+
+#include "verbs/objects.h"
+
+/* Counts one user more, or one fewer. `cq` may be NULL. */
+void user_cq_hold(struct user_cq *cq);
+void user_cq_release(struct user_cq *cq);
+
+/* cq_sweep(), kept apart from the threads that poll. `cq` may be NULL. */
+void user_cq_sweep(struct user_cq *cq, uint32_t qpn, uint32_t srq);
+
+/* Delivers the bytes that wait in any of the context's queues. */
+void user_cqs_deliver(struct user_context *context);

@@ -1,0 +1,18 @@
+/* A bounded cache of the descriptors that reach other processes' memory and channels. */
+#pragma once
+
+#include "progress/crank.h"
+#include "rpc/objects.h"
+
+/* A miss is remembered in the calling thread, for thread_settle(). */
+extern const struct descriptors cached_descriptors;
+
+/* Asks the agent for a descriptor. Hold no lock. */
+void descriptors_fetch(const struct rpc_object *object);
+
+/* A channel of this process needs no cache. `fd` is -1 when the channel goes. */
+void descriptors_set_own_channel(uint32_t slot, int fd);
+
+/* For a forked child. */
+void descriptors_close_all(void);
+void descriptors_forget(void);

@@ -1,0 +1,173 @@
+/* The list of devices, and opening one. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "os/sys.h"
+#include "verbs/objects.h"
+#include "verbs/operations.h"
+#include "verbs/unsupported.h"
+
+enum {
+	COMPLETION_VECTORS = 4
+};
+
+struct user_device {
+	struct ibv_device ibv;
+	/* Vendors' libraries read here to see whether a device is theirs. */
+	char zeroes[256];
+	__be64 guid;
+	uint8_t node;
+};
+
+/* Never freed: programs keep these pointers, and compare them between lists. */
+static struct user_device devices[SETTINGS_MAX_NODES];
+
+static const struct verbs_context context_template = {
+	.query_port = verbs_query_port,
+	.query_device_ex = verbs_query_device_ex,
+	.create_cq_ex = verbs_create_cq_ex,
+	.open_qp = verbs_open_qp,
+	.create_qp_ex = verbs_create_qp_ex,
+	.get_srq_num = verbs_get_srq_num,
+	.create_srq_ex = verbs_create_srq_ex,
+	.open_xrcd = verbs_open_xrcd,
+	.close_xrcd = verbs_close_xrcd,
+	.priv = (struct verbs_ex_private *)unsupported_operations,
+	.sz = sizeof(struct verbs_context),
+	.context = {
+		.ops = {
+			._compat_query_device = ibv_query_device,
+			._compat_query_port = ibv_query_port,
+			.alloc_mw = verbs_alloc_mw,
+			.poll_cq = verbs_poll_cq,
+			.req_notify_cq = verbs_req_notify_cq,
+			.post_srq_recv = verbs_post_srq_recv,
+			.post_send = verbs_post_send,
+			.post_recv = verbs_post_recv,
+		},
+		.cmd_fd = -1,
+		.num_comp_vectors = COMPLETION_VECTORS,
+		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.abi_compat = (void *)UINTPTR_MAX,
+	},
+};
+
+static void describe_devices(void)
+{
+	for (unsigned int i = 0; i < session.adapters.count; i++) {
+		struct ibv_device *device = &devices[i].ibv;
+
+		devices[i].node = session.adapters.nodes[i];
+		devices[i].guid = fabric->nodes[devices[i].node].device.node_guid;
+		device->node_type = IBV_NODE_CA;
+		device->transport_type = IBV_TRANSPORT_IB;
+		snprintf(device->name, sizeof(device->name), "softhca%u", i);
+		snprintf(device->dev_name, sizeof(device->dev_name), "uverbs%u", i);
+		snprintf(device->dev_path, sizeof(device->dev_path),
+			 "/sys/class/infiniband_verbs/uverbs%u", i);
+		snprintf(device->ibdev_path, sizeof(device->ibdev_path),
+			 "/sys/class/infiniband/softhca%u", i);
+	}
+}
+
+EXPORT struct ibv_device **(ibv_get_device_list)(int *count)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	unsigned int present = 0;
+
+	if (count)
+		*count = 0;
+	if (session_configured()) {
+		int error = session_join();
+
+		if (error)
+			return as_null(error);
+		pthread_once(&once, describe_devices);
+		present = session.adapters.count;
+	}
+	struct ibv_device **list = calloc(present + 1, sizeof(struct ibv_device *));
+
+	if (!list)
+		return as_null(-ENOMEM);
+	for (unsigned int i = 0; i < present; i++)
+		list[i] = &devices[i].ibv;
+	if (count)
+		*count = (int)present;
+	return list;
+}
+
+EXPORT void ibv_free_device_list(struct ibv_device **list)
+{
+	free(list);
+}
+
+EXPORT const char *ibv_get_device_name(struct ibv_device *device)
+{
+	return device ? device->name : NULL;
+}
+
+static struct user_device *find_device(const struct ibv_device *device)
+{
+	uintptr_t offset = (uintptr_t)device - (uintptr_t)devices;
+
+	return offset < sizeof(devices) ? &devices[offset / sizeof(devices[0])] : NULL;
+}
+
+EXPORT __be64 ibv_get_device_guid(struct ibv_device *device)
+{
+	const struct user_device *ours = find_device(device);
+
+	return ours ? ours->guid : 0;
+}
+
+/* The index is the kernel's, and the kernel does not know this device. */
+EXPORT int ibv_get_device_index(struct ibv_device *device UNUSED)
+{
+	return -1;
+}
+
+EXPORT struct ibv_context *ibv_open_device(struct ibv_device *ibv_device)
+{
+	const struct call call = THIS_CALL;
+	const struct user_device *device = find_device(ibv_device);
+	int events = -1;
+
+	if (!device)
+		return as_null(refuse(&call, REFUSAL(BAD_ATTRIBUTE, ENODEV, 0),
+				      "the device does not come from ibv_get_device_list"));
+	int error = session_join();
+
+	if (error)
+		return as_null(error);
+	struct rpc_create create = { .kind = OBJECT_CONTEXT, .node = device->node };
+	struct user_context *context = handle_allocate(&call, sizeof(*context));
+
+	if (!context)
+		return NULL;
+	error = handle_create(&call, &context->handle, NULL, &create, &events);
+	if (error) {
+		free(context);
+		return as_null(error);
+	}
+	context->node = &fabric->nodes[device->node];
+	context->verbs = context_template;
+	context->verbs.context.device = ibv_device;
+	context->verbs.context.async_fd = events;
+	handle_publish(&context->handle);
+	return &context->verbs.context;
+}
+
+EXPORT int ibv_close_device(struct ibv_context *ibv_context)
+{
+	struct user_context *context = user_context(ibv_context);
+
+	if (handle_is_ours(&context->handle)) {
+		int error = handle_destroy(&THIS_CALL, &context->handle);
+
+		if (error)
+			return as_minus_one(error);
+	}
+	sys_close(ibv_context->async_fd);
+	free(context);
+	return 0;
+}

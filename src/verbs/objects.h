@@ -1,0 +1,107 @@
+/* What stands behind each of the pointers that the program holds. */
+#pragma once
+
+#include "verbs/handle.h"
+#include "verbs/spin.h"
+
+struct user_context {
+	struct handle handle;
+	struct node *node;
+	/* Under handles_lock(). */
+	struct handle_list members[HANDLE_LOCAL + 1];
+	bool fatal_reported;
+	struct verbs_context verbs;
+};
+
+struct user_pd {
+	struct ibv_pd ibv;
+	struct handle handle;
+};
+
+struct user_xrcd {
+	struct ibv_xrcd ibv;
+	struct handle handle;
+};
+
+struct user_mr {
+	struct ibv_mr ibv;
+	struct handle handle;
+};
+
+struct user_ah {
+	struct ibv_ah ibv;
+	struct route route;
+	struct handle handle;
+};
+
+struct user_channel {
+	struct ibv_comp_channel ibv;
+	struct handle handle;
+	struct channel *shared;
+	/* Under handles_lock(). */
+	LIST_HEAD(, user_cq) cqs;
+	uint32_t next_hint;
+};
+
+struct user_cq {
+	struct ibv_cq ibv;
+	struct cq *shared;
+	struct spin poll_lock;
+	struct handle handle;
+	/* Under handles_lock(). */
+	LIST_ENTRY(user_cq) in_channel;
+	uint32_t unacknowledged_completion_events;
+	bool leaving;
+};
+
+/* The posting end of a work queue. */
+struct poster {
+	struct spin lock;
+	struct repeats refusals;
+};
+
+struct user_srq {
+	struct ibv_srq ibv;
+	struct srq *shared;
+	struct poster receives;
+	/* For XRC only. */
+	struct user_cq *cq;
+	struct handle handle;
+};
+
+struct user_qp {
+	struct ibv_qp ibv;
+	struct qp *shared;
+	struct handle handle;
+	struct poster sends;
+	struct poster receives;
+};
+
+static inline struct user_context *user_context(struct ibv_context *context)
+{
+	return container_of(context, struct user_context, verbs.context);
+}
+
+/* Defines user_pd() and its like. The ABI's structure comes first, so NULL stays NULL. */
+#define DEFINE_CAST(name, abi)                              \
+	static inline struct name *name(struct abi *object) \
+	{                                                   \
+		return (struct name *)object;               \
+	}
+
+DEFINE_CAST(user_pd, ibv_pd)
+DEFINE_CAST(user_xrcd, ibv_xrcd)
+DEFINE_CAST(user_mr, ibv_mr)
+DEFINE_CAST(user_ah, ibv_ah)
+DEFINE_CAST(user_channel, ibv_comp_channel)
+DEFINE_CAST(user_cq, ibv_cq)
+DEFINE_CAST(user_srq, ibv_srq)
+DEFINE_CAST(user_qp, ibv_qp)
+
+/* The handle of one of the above, or NULL. */
+#define HANDLE_OF(object) ((object) ? &(object)->handle : NULL)
+
+static inline uint32_t slot_of(const struct handle *handle)
+{
+	return handle ? handle->id.slot : 0;
+}

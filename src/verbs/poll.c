@@ -1,0 +1,115 @@
+/* Polling and arming a completion queue. */
+#include "verbs/objects.h"
+#include "verbs/operations.h"
+#include "verbs/site.h"
+#include "verbs/thread.h"
+
+enum {
+	/* Fills the fields that a failed completion leaves undefined. */
+	POISON = 0x5a,
+	SOURCE_LID_SHIFT = 24,
+};
+
+static void fill_success(struct ibv_wc *wc, const struct cqe *entry)
+{
+	uint32_t source = entry->opcode & IBV_WC_RECV ? entry->source : 0;
+
+	*wc = (struct ibv_wc){
+		.wr_id = entry->wr_id,
+		.opcode = entry->opcode,
+		.byte_len = entry->byte_len,
+		.imm_data = entry->immediate,
+		.qp_num = entry->qpn,
+		.src_qp = source & QPN_MASK,
+		.wc_flags = entry->flags & CQE_WC_FLAGS,
+		.slid = source >> SOURCE_LID_SHIFT,
+		.sl = entry->sl,
+	};
+}
+
+static void record_failure(const struct user_cq *cq, const struct ibv_wc *wc, bool is_receive,
+			   const void *caller)
+{
+	struct evidence record = {
+		.cause = CAUSE_POLLED_FAILURE,
+		.site = site_of(caller),
+		.qpn = wc->qp_num,
+		.repeats = 1,
+		.values = { wc->status, wc->wr_id, is_receive, cq->handle.id.slot },
+	};
+
+	thread_record(&record, true);
+}
+
+/* Consumes the entry. Lets go of the poll lock while it records a QP's first failure. */
+static COLD void take_failure(struct user_cq *cq, const struct cqe *entry, struct ibv_wc *wc,
+			      const void *caller)
+{
+	struct qp *qp = qp_find(entry->qpn);
+	bool is_receive = entry->opcode & IBV_WC_RECV;
+
+	memset(wc, POISON, sizeof(*wc));
+	wc->wr_id = entry->wr_id;
+	wc->status = entry->status;
+	wc->qp_num = entry->qpn;
+	wc->vendor_err = entry->vendor_err;
+	cq_consume(cq->shared, entry);
+	if (!qp || atomic_exchange(&qp->history.failure_polled, true))
+		return;
+	spin_unlock(&cq->poll_lock);
+	record_failure(cq, wc, is_receive, caller);
+	spin_lock(&cq->poll_lock);
+}
+
+static inline int take_completions(struct user_cq *cq, int wanted, struct ibv_wc *completions,
+				   const void *caller)
+{
+	const struct cqe *entry;
+	int count = 0;
+
+	spin_lock(&cq->poll_lock);
+	for (; count < wanted && (entry = cq_peek(cq->shared)); count++) {
+		if (unlikely(entry->status != IBV_WC_SUCCESS)) {
+			take_failure(cq, entry, &completions[count], caller);
+			continue;
+		}
+		fill_success(&completions[count], entry);
+		cq_consume(cq->shared, entry);
+	}
+	spin_unlock(&cq->poll_lock);
+	return count;
+}
+
+static COLD int poll_without_agent(struct user_cq *cq, int wanted, struct ibv_wc *completions,
+				   const void *caller)
+{
+	handles_abandon();
+	return take_completions(cq, wanted, completions, caller);
+}
+
+int verbs_poll_cq(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *completions)
+{
+	struct user_cq *cq = user_cq(ibv_cq);
+
+	if (unlikely(!handle_is_ours(&cq->handle)))
+		return -as_errno(refuse_not_ours(&CALL_NAMED("ibv_poll_cq"), &cq->handle));
+	int count = take_completions(cq, wanted, completions, CALLER);
+
+	if (count)
+		return count;
+	if (unlikely(session_is_dead()))
+		return poll_without_agent(cq, wanted, completions, CALLER);
+	session_mend_lifeline();
+	return 0;
+}
+
+int verbs_req_notify_cq(struct ibv_cq *ibv_cq, int solicited_only)
+{
+	struct user_cq *cq = user_cq(ibv_cq);
+
+	if (unlikely(!handle_is_ours(&cq->handle)))
+		return as_errno(refuse_not_ours(&CALL_NAMED("ibv_req_notify_cq"), &cq->handle));
+	__atomic_store_n(&cq->shared->armed_at, (uintptr_t)CALLER, __ATOMIC_RELAXED);
+	cq_arm(cq->shared, solicited_only);
+	return 0;
+}

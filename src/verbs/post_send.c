@@ -1,0 +1,281 @@
+/* Posting to a send queue. */
+#include <inttypes.h>
+
+#include "progress/progress.h"
+#include "verbs/objects.h"
+#include "verbs/operations.h"
+#include "verbs/thread.h"
+
+#define QKEY_OF_QP 0x80000000U
+
+enum {
+	ON_RELIABLE = 1 << IBV_QPT_RC | 1 << IBV_QPT_XRC_SEND,
+	ON_CONNECTED = ON_RELIABLE | 1 << IBV_QPT_UC,
+	ON_ALL = ON_CONNECTED | 1 << IBV_QPT_UD,
+	SENDING_STATES = 1 << IBV_QPS_RTS | 1 << IBV_QPS_SQD | 1 << IBV_QPS_SQE | 1 << IBV_QPS_ERR,
+	ATOMIC_BYTES = 8,
+};
+
+struct opcode {
+	const char *name;
+	/* One bit for each enum ibv_qp_type that has it. */
+	uint16_t types;
+	uint8_t operation;
+	uint8_t completion;
+	/* The flags of its last packet, and what IBV_SEND_SOLICITED adds to them. */
+	uint8_t flags;
+	uint8_t solicited;
+};
+
+#define OPCODE(name, ...) [IBV_WR_##name] = { "IBV_WR_" #name, __VA_ARGS__ }
+static const struct opcode opcodes[] = {
+	OPCODE(RDMA_WRITE, ON_CONNECTED, OP_WRITE, IBV_WC_RDMA_WRITE, 0, 0),
+	OPCODE(RDMA_WRITE_WITH_IMM, ON_CONNECTED, OP_WRITE, IBV_WC_RDMA_WRITE, PACKET_IMMEDIATE,
+	       PACKET_SOLICITED),
+	OPCODE(SEND, ON_ALL, OP_SEND, IBV_WC_SEND, 0, PACKET_SOLICITED),
+	OPCODE(SEND_WITH_IMM, ON_ALL, OP_SEND, IBV_WC_SEND, PACKET_IMMEDIATE, PACKET_SOLICITED),
+	OPCODE(RDMA_READ, ON_RELIABLE, OP_READ, IBV_WC_RDMA_READ, 0, 0),
+	OPCODE(ATOMIC_CMP_AND_SWP, ON_RELIABLE, OP_COMPARE_SWAP, IBV_WC_COMP_SWAP, 0, 0),
+	OPCODE(ATOMIC_FETCH_AND_ADD, ON_RELIABLE, OP_FETCH_ADD, IBV_WC_FETCH_ADD, 0, 0),
+};
+
+/* Why a request is refused. It is put into words only after the queue's lock has been dropped. */
+enum flaw {
+	FLAW_NONE,
+	FLAW_STATE,
+	FLAW_UNKNOWN_OPCODE,
+	FLAW_OPCODE_FOR_TYPE,
+	FLAW_SGES,
+	FLAW_FULL,
+	FLAW_CHECKSUM,
+	FLAW_INLINE_OPCODE,
+	FLAW_INLINE_SIZE,
+	FLAW_ATOMIC_SIZE,
+	FLAW_AH,
+};
+
+static inline uint64_t length_of(const struct ibv_send_wr *request)
+{
+	uint64_t length = 0;
+
+	for (int i = 0; i < request->num_sge; i++)
+		length += request->sg_list[i].length;
+	return length;
+}
+
+static inline enum flaw check_form(const struct qp *qp, const struct ibv_send_wr *request)
+{
+	if (unlikely((unsigned int)request->opcode >= ARRAY_SIZE(opcodes)))
+		return FLAW_UNKNOWN_OPCODE;
+	if (unlikely(!(opcodes[request->opcode].types & 1U << qp->type)))
+		return FLAW_OPCODE_FOR_TYPE;
+	if (unlikely((uint32_t)request->num_sge > qp->sends.max_sge))
+		return FLAW_SGES;
+	if (unlikely(request->send_flags & IBV_SEND_IP_CSUM))
+		return FLAW_CHECKSUM;
+	return FLAW_NONE;
+}
+
+static inline enum flaw check_content(const struct user_qp *qp, const struct ibv_send_wr *request,
+				      uint64_t length)
+{
+	enum operation operation = opcodes[request->opcode].operation;
+
+	if (request->send_flags & IBV_SEND_INLINE) {
+		if (unlikely(operation_reads(operation)))
+			return FLAW_INLINE_OPCODE;
+		if (unlikely(length > qp->shared->max_inline))
+			return FLAW_INLINE_SIZE;
+	}
+	if (unlikely(operation_is_atomic(operation) && length != ATOMIC_BYTES))
+		return FLAW_ATOMIC_SIZE;
+	if (qp->shared->type == IBV_QPT_UD) {
+		const struct user_ah *ah = user_ah(request->wr.ud.ah);
+
+		if (unlikely(!ah || !handle_is_ours(&ah->handle) ||
+			     ah->handle.context->node != qp->handle.context->node))
+			return FLAW_AH;
+	}
+	return FLAW_NONE;
+}
+
+static inline void set_target(struct send_wqe *wqe, const struct qp *qp,
+			      const struct ibv_send_wr *request)
+{
+	if (qp->type == IBV_QPT_UD) {
+		uint32_t qkey = request->wr.ud.remote_qkey;
+
+		wqe->datagram.route = user_ah(request->wr.ud.ah)->route;
+		wqe->datagram.qpn = request->wr.ud.remote_qpn & QPN_MASK;
+		wqe->datagram.qkey = qkey & QKEY_OF_QP ? qp->attr.qkey : qkey;
+	} else if (operation_is_atomic(wqe->operation)) {
+		bool adds = wqe->operation == OP_FETCH_ADD;
+
+		wqe->remote.address = request->wr.atomic.remote_addr;
+		wqe->remote.rkey = request->wr.atomic.rkey;
+		wqe->remote.swap_add =
+			adds ? request->wr.atomic.compare_add : request->wr.atomic.swap;
+		wqe->remote.compare = adds ? 0 : request->wr.atomic.compare_add;
+	} else if (wqe->operation != OP_SEND) {
+		wqe->remote.address = request->wr.rdma.remote_addr;
+		wqe->remote.rkey = request->wr.rdma.rkey;
+	}
+	wqe->srqn = qp->type == IBV_QPT_XRC_SEND ? request->qp_type.xrc.remote_srqn : 0;
+}
+
+static inline void set_payload(struct send_wqe *wqe, const struct ibv_send_wr *request)
+{
+	const struct ibv_sge *list = request->sg_list;
+	char *bytes = (char *)wqe->list;
+
+	if (!(request->send_flags & IBV_SEND_INLINE)) {
+		wqe->count = request->num_sge;
+		for (int i = 0; i < request->num_sge; i++)
+			wqe->list[i] = list[i];
+		return;
+	}
+	wqe->flags |= WQE_INLINE;
+	wqe->count = 0;
+	for (int i = 0; i < request->num_sge; i++) {
+		if (list[i].length)
+			memcpy(bytes, (const void *)(uintptr_t)list[i].addr, list[i].length);
+		bytes += list[i].length;
+	}
+}
+
+static inline enum flaw enqueue(struct user_qp *user, const struct ibv_send_wr *request,
+				uint32_t position, const void *caller)
+{
+	const struct qp *qp = user->shared;
+	enum flaw flaw = check_form(qp, request);
+
+	if (unlikely(flaw))
+		return flaw;
+	uint64_t length = length_of(request);
+
+	flaw = check_content(user, request, length);
+	if (unlikely(flaw))
+		return flaw;
+	/* Acquire: whoever polled has finished with the slots that it freed. */
+	if (unlikely(position - load_acquire(&qp->sends.freed) >= qp->sends.depth))
+		return FLAW_FULL;
+	const struct opcode *opcode = &opcodes[request->opcode];
+	struct send_wqe *wqe = send_wqe_at(qp, position);
+	unsigned int flags = request->send_flags;
+
+	wqe->wr_id = request->wr_id;
+	wqe->site = (uintptr_t)caller;
+	wqe->length = length;
+	wqe->operation = opcode->operation;
+	wqe->completion = opcode->completion;
+	wqe->last_flags = opcode->flags | (flags & IBV_SEND_SOLICITED ? opcode->solicited : 0);
+	wqe->flags = ((flags & IBV_SEND_SIGNALED) || qp->signal_all ? WQE_SIGNALED : 0) |
+		     (flags & IBV_SEND_FENCE ? WQE_FENCE : 0);
+	wqe->immediate = opcode->flags & PACKET_IMMEDIATE ? request->imm_data : 0;
+	set_target(wqe, qp, request);
+	set_payload(wqe, request);
+	return FLAW_NONE;
+}
+
+static int refuse_ah(const struct call *call, const struct user_ah *ah)
+{
+	if (!ah)
+		return refuse_invalid(call, "wr.ud.ah is NULL");
+	return handle_check(call, &ah->handle)
+		       ?: refuse_invalid(call, "wr.ud.ah belongs to another device");
+}
+
+static COLD int refuse_request(struct user_qp *user, const struct ibv_send_wr *request,
+			       enum flaw flaw, enum ibv_qp_state state, const void *caller)
+{
+	const struct call call = { "ibv_post_send", caller, user->ibv.qp_num,
+				   &user->sends.refusals };
+	const struct qp *qp = user->shared;
+
+	switch (flaw) {
+	case FLAW_STATE:
+		return refuse(&call, REFUSAL(POST_IN_WRONG_STATE, EINVAL, state, false),
+			      "the QP is in %s, and sends need RTS", qp_state_name(state));
+	case FLAW_UNKNOWN_OPCODE:
+		return refuse(&call, REFUSAL(UNSUPPORTED, EINVAL, 0), "opcode %d is not supported",
+			      request->opcode);
+	case FLAW_OPCODE_FOR_TYPE:
+		return refuse_invalid(&call, "a QP of type %s cannot do %s", qp_type_name(qp->type),
+				      opcodes[request->opcode].name);
+	case FLAW_SGES:
+		return refuse(&call,
+			      REFUSAL(TOO_MANY_SGES, EINVAL, request->num_sge, qp->sends.max_sge),
+			      "num_sge is %d, but the QP's max_send_sge is %u", request->num_sge,
+			      qp->sends.max_sge);
+	case FLAW_FULL:
+		return refuse(&call, REFUSAL(SQ_FULL, ENOMEM, qp->sends.depth),
+			      "the send queue is full: max_send_wr is %u", qp->sends.depth);
+	case FLAW_CHECKSUM:
+		return refuse(&call, REFUSAL(UNSUPPORTED, EINVAL, 0),
+			      "IBV_SEND_IP_CSUM is not supported");
+	case FLAW_INLINE_OPCODE:
+		return refuse_invalid(&call, "IBV_SEND_INLINE is for sends and writes, not for %s",
+				      opcodes[request->opcode].name);
+	case FLAW_INLINE_SIZE:
+		return refuse(&call,
+			      REFUSAL(INLINE_TOO_BIG, EINVAL, length_of(request), qp->max_inline),
+			      "%" PRIu64 " bytes are inline, but the QP's max_inline_data is %u",
+			      length_of(request), qp->max_inline);
+	case FLAW_ATOMIC_SIZE:
+		return refuse_invalid(&call, "an atomic needs 8 bytes in sg_list, not %" PRIu64,
+				      length_of(request));
+	default:
+		return refuse_ah(&call, user_ah(request->wr.ud.ah));
+	}
+}
+
+static inline void start_sending(struct crank *crank, struct qp *qp)
+{
+	if (unlikely(session_is_dead())) {
+		handles_abandon();
+		progress_abandon(crank, qp);
+		return;
+	}
+	progress_send(crank, qp);
+	thread_settle();
+}
+
+static COLD int refuse_caller(const struct user_qp *user, const void *caller)
+{
+	const struct call call = { "ibv_post_send", caller, user->ibv.qp_num, NULL };
+
+	return handle_check(&call, &user->handle) ?: refuse_no_crank(&call);
+}
+
+int verbs_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *request, struct ibv_send_wr **bad)
+{
+	struct user_qp *user = user_qp(ibv_qp);
+	struct qp *qp = user->shared;
+	struct crank *crank = likely(handle_is_ours(&user->handle)) ? thread_crank() : NULL;
+
+	if (unlikely(!crank)) {
+		if (bad)
+			*bad = request;
+		return as_errno(refuse_caller(user, CALLER));
+	}
+	spin_lock(&user->sends.lock);
+	enum ibv_qp_state state = qp_state(qp);
+	enum flaw flaw = likely(SENDING_STATES & 1U << state) ? FLAW_NONE : FLAW_STATE;
+	uint32_t first = load_relaxed(&qp->sends.posted);
+	uint32_t position = first;
+
+	while (request && !flaw && !(flaw = enqueue(user, request, position, CALLER))) {
+		position++;
+		request = request->next;
+	}
+	/* Release: the requester, perhaps in the agent, reads the entries once it sees this. */
+	store_release(&qp->sends.posted, position);
+	spin_unlock(&user->sends.lock);
+	if (likely(position != first))
+		start_sending(crank, qp);
+	if (likely(!request))
+		return 0;
+	if (bad)
+		*bad = request;
+	return as_errno(refuse_request(user, request, flaw, state, CALLER));
+}
