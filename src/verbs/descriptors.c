@@ -75,14 +75,13 @@ static int borrow(enum object_kind kind, const struct object *object)
 		return load_acquire(&own_channels[wanted.slot]) - 1;
 	spin_lock(&cache.lock);
 	struct entry *entry = find(key_of(kind, wanted.slot));
+	bool cached = entry && entry->generation == wanted.generation && !entry->broken;
 
-	if (!entry || entry->generation != wanted.generation || entry->broken) {
-		remember_miss(&wanted);
-	} else if (entry->fd >= 0) {
+	if (cached && entry->fd >= 0) {
 		entry->borrowers++;
 		entry->last_use = ++cache.uses;
 		fd = entry->fd;
-	} else if (++entry->failed_uses >= USES_BEFORE_REFETCH) {
+	} else if (!cached || ++entry->failed_uses >= USES_BEFORE_REFETCH) {
 		remember_miss(&wanted);
 	}
 	spin_unlock(&cache.lock);
