@@ -35,14 +35,12 @@ static bool diagnose_types(struct finding *finding, const struct qp *qp, const s
 }
 
 /* Loss can leave a sender behind its peer, but never ahead, nor before where the peer began. */
-static bool is_out_of_step(const struct qp *qp, const struct qp *peer, uint32_t psn)
+static bool is_out_of_step(const struct qp *peer, uint32_t psn)
 {
 	uint32_t expected = peer->responder.expected_psn;
 
-	if (psn_compare(psn, expected) > 0)
-		return true;
-	return qp->attr.sq_psn != peer->attr.rq_psn &&
-	       psn_distance(psn, expected) > psn_distance(peer->attr.rq_psn, expected);
+	return psn_compare(psn, expected) > 0 ||
+	       psn_distance(psn, expected) > peer->responder.accepted;
 }
 
 static bool diagnose_mangled_psn(struct finding *finding, const struct qp *qp,
@@ -64,7 +62,7 @@ static bool diagnose_mangled_psn(struct finding *finding, const struct qp *qp,
 static bool diagnose_psn(struct finding *finding, const struct qp *qp, const struct qp *peer,
 			 uint32_t psn)
 {
-	if (!is_connected(peer) || !is_out_of_step(qp, peer, psn))
+	if (!is_connected(peer) || !is_out_of_step(peer, psn))
 		return false;
 	if (diagnose_mangled_psn(finding, qp, peer))
 		return true;
@@ -124,7 +122,7 @@ static bool was_delivered(const struct qp *qp, const struct qp *peer, uint32_t p
 	const struct send_wqe *send = oldest_send(qp);
 	uint32_t beyond = psn_distance(psn, responder->expected_psn);
 
-	if (!is_connected(peer) || !responder->accepted || !beyond || is_out_of_step(qp, peer, psn))
+	if (!is_connected(peer) || !responder->accepted || !beyond || is_out_of_step(peer, psn))
 		return false;
 	if (send && psn_distance(send->first_psn, psn) < send->packets)
 		return send->operation != OP_READ &&

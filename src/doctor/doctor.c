@@ -7,6 +7,12 @@
 /* `qp` is the one that the record names. */
 typedef void handler(const struct qp *qp, const struct evidence *record, uint64_t now);
 
+/* A record names no peer for a packet that the queue pair sent to itself. */
+static const struct qp *sender_of(const struct qp *qp, const struct evidence *record)
+{
+	return record->peer_qpn ? qp_find(record->peer_qpn) : qp;
+}
+
 static void take_lost_answer(const struct qp *responder, uint64_t now)
 {
 	/* Whoever waits for it is connected to the responder, but the reverse need not hold. */
@@ -36,14 +42,14 @@ static void take_link_drop(const struct qp *qp, const struct evidence *record, u
 
 static void take_arrival_drop(const struct qp *qp, const struct evidence *record, uint64_t now)
 {
-	take_drop(qp_find(record->peer_qpn), qp->qpn, record, now);
+	take_drop(sender_of(qp, record), qp->qpn, record, now);
 }
 
 static void take_memory_fault(const struct qp *qp, const struct evidence *record,
 			      UNUSED uint64_t now)
 {
 	bool remote = record->values[MEMORY_USE] == KEY_USE_REMOTE;
-	const struct qp *user = remote ? qp_find(record->peer_qpn) : qp;
+	const struct qp *user = remote ? sender_of(qp, record) : qp;
 	struct finding finding;
 
 	if (!user || !diagnose_memory(&finding, record, qp, user))
