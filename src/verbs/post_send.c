@@ -6,8 +6,6 @@
 #include "verbs/operations.h"
 #include "verbs/thread.h"
 
-#define QKEY_OF_QP 0x80000000U
-
 enum {
 	ON_RELIABLE = 1 << IBV_QPT_RC | 1 << IBV_QPT_XRC_SEND,
 	ON_CONNECTED = ON_RELIABLE | 1 << IBV_QPT_UC,
@@ -103,11 +101,9 @@ static inline void set_target(struct send_wqe *wqe, const struct qp *qp,
 			      const struct ibv_send_wr *request)
 {
 	if (qp->type == IBV_QPT_UD) {
-		uint32_t qkey = request->wr.ud.remote_qkey;
-
 		wqe->datagram.route = user_ah(request->wr.ud.ah)->route;
-		wqe->datagram.qpn = request->wr.ud.remote_qpn & QPN_MASK;
-		wqe->datagram.qkey = qkey & QKEY_OF_QP ? qp->attr.qkey : qkey;
+		wqe->datagram.qpn = request->wr.ud.remote_qpn;
+		wqe->datagram.qkey = request->wr.ud.remote_qkey;
 	} else if (operation_is_atomic(wqe->operation)) {
 		bool adds = wqe->operation == OP_FETCH_ADD;
 
