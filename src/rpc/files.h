@@ -1,0 +1,49 @@
+/*
+ * The bodies of the calls on device files, such as /dev/infiniband/rdma_cm. A file lives in the
+ * agent, and the program's descriptor is readable exactly while something waits in it.
+ */
+#pragma once
+
+#include "rpc/protocol.h"
+
+enum file_kind {
+	FILE_RDMA_CM,
+	FILE_UMAD,
+	FILE_KINDS,
+};
+
+enum file_operation {
+	FILE_WRITE,
+	FILE_READ,
+	FILE_IOCTL,
+};
+
+enum {
+	/* The most that a call carries in either direction. */
+	FILE_MAX_BYTES = 4096,
+};
+
+/* RPC_FILE_OPEN: -> struct rpc_file, and the descriptor. */
+struct rpc_file_open {
+	uint32_t kind;
+	/* For a file that belongs to one adapter: its place in the process's list. */
+	uint32_t device;
+};
+
+/* RPC_FILE_CLOSE: -> nothing. An id is never 0, and never used twice. */
+struct rpc_file {
+	uint64_t id;
+};
+
+/* RPC_FILE_CALL: this, then the input -> the output. Never blocks: -EAGAIN says to wait. */
+struct rpc_file_call {
+	uint64_t id;
+	/* A second file that the input names by its descriptor, or 0. */
+	uint64_t other;
+	uint64_t site;
+	uint32_t operation;
+	/* The number of an ioctl. */
+	uint32_t request;
+	/* The most output that the caller takes. */
+	uint64_t room;
+};
