@@ -10,6 +10,7 @@
 
 enum {
 	LOOPBACK_INDEX = 1,
+	MULTICAST_MEMBERS = 8192,
 	PHYSICAL_POLLING = 2,
 	PHYSICAL_DISABLED = 3,
 	PHYSICAL_LINK_UP = 5,
@@ -40,6 +41,9 @@ static const struct ibv_device_attr generous_device = {
 	.max_res_rd_atom = 16 * (MAX_QPS - 1),
 	.max_qp_init_rd_atom = 16,
 	.atomic_cap = IBV_ATOMIC_HCA,
+	.max_mcast_grp = MULTICAST_MEMBERS,
+	.max_mcast_qp_attach = MULTICAST_MEMBERS,
+	.max_total_mcast_qp_attach = MULTICAST_MEMBERS,
 	.max_ah = 1 << 20,
 	.max_srq = MAX_SRQS - 1,
 	.max_srq_wr = 32767,

@@ -145,6 +145,8 @@ struct qp {
 	_Atomic uint64_t agent_deadline;
 	/* How often in a row the agent has found its work blocked. */
 	uint32_t agent_stalls;
+	/* The multicast groups that it is attached to. */
+	uint32_t groups;
 
 	struct work_queue sends;
 	struct work_queue receives;

@@ -11,6 +11,7 @@
 #include "agent/sysfs.h"
 #include "agent/work.h"
 #include "doctor/doctor.h"
+#include "link/multicast.h"
 
 #define ANY_ROLE (ROLE_TOOL | ROLE_RUN | ROLE_PROCESS)
 
@@ -136,6 +137,20 @@ static void call_async_event(struct client *client, const struct rpc_message *re
 	client_reply(client, error, &event, error ? 0 : sizeof(event));
 }
 
+static void call_multicast(struct client *client, const struct rpc_message *request)
+{
+	const struct rpc_multicast *order = request->body;
+	const struct record *record = find_named(&order->qp);
+	union ibv_gid gid;
+	int error = -EINVAL;
+
+	memcpy(&gid, order->gid, sizeof(gid));
+	if (record && record->kind == OBJECT_QP && record->object->process == client->process)
+		error = order->attach ? multicast_attach(record_qp(record), &gid, order->lid)
+				      : multicast_detach(record_qp(record), &gid, order->lid);
+	client_reply(client, error, NULL, 0);
+}
+
 static const struct call {
 	void (*answer)(struct client *client, const struct rpc_message *request);
 	unsigned int roles;
@@ -147,6 +162,7 @@ static const struct call {
 	[RPC_CREATE] = { call_create, ROLE_PROCESS, sizeof(struct rpc_create) },
 	[RPC_DESTROY] = { call_destroy, ROLE_PROCESS, sizeof(struct rpc_object) },
 	[RPC_DESCRIPTOR] = { call_descriptor, ROLE_PROCESS, sizeof(struct rpc_object) },
+	[RPC_MULTICAST] = { call_multicast, ROLE_PROCESS, sizeof(struct rpc_multicast) },
 	[RPC_ASYNC_EVENT] = { call_async_event, ROLE_PROCESS, sizeof(struct rpc_object) },
 };
 

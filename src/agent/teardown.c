@@ -9,6 +9,7 @@
 #include "agent/work.h"
 #include "agent/xrc.h"
 #include "doctor/doctor.h"
+#include "link/multicast.h"
 #include "progress/transition.h"
 
 /* Each before what it may depend on, so that one pass frees all that is quiet. */
@@ -54,6 +55,7 @@ static void release(struct record *record)
 
 		traffic_add(total, &record_qp(record)->requester.traffic);
 		traffic_add(total, &record_qp(record)->responder.traffic);
+		multicast_detach_all(record_qp(record));
 	}
 	if (record->kind == OBJECT_SRQ)
 		xrc_count_srq(record, -1);
@@ -260,6 +262,11 @@ int teardown_destroy(uint32_t process, const struct rpc_object *request, struct 
 			      object_kind_name(record->kind));
 	if (check_unused(record->kind, record->users, answer))
 		return -EBUSY;
+	if (record->kind == OBJECT_QP && record_qp(record)->groups) {
+		answer->figure = record_qp(record)->groups;
+		return refuse(answer, -EBUSY, "the QP is still attached to %u multicast group(s)",
+			      answer->figure);
+	}
 	destroy(record, request->site, waiter);
 	return 0;
 }

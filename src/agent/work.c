@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "agent/events.h"
+#include "agent/gsi.h"
 #include "doctor/doctor.h"
 #include "os/sys.h"
 #include "progress/progress.h"
@@ -46,6 +47,7 @@ int work_start(void (*process_gone)(uint32_t process))
 
 void work_stop(void)
 {
+	gsi_stop();
 	loop_unwatch(&doorbell);
 	sys_close(doorbell.fd);
 	doorbell.fd = -1;
@@ -112,6 +114,7 @@ void work_serve(void)
 void work_turn(void)
 {
 	work_serve();
+	gsi_deliver();
 	/* A process adds work or evidence, fences, then reads this: one of us sees the other. */
 	store_relaxed(&fabric->agent_asleep, true);
 	full_fence();

@@ -2,6 +2,7 @@
 
 #include "link/local.h"
 #include "progress/copy.h"
+#include "progress/parcel.h"
 
 enum {
 	/* The most that is copied under one check of the keys. */
@@ -174,10 +175,14 @@ static enum verdict carry_request(struct turn *turn, const struct packet *packet
 {
 	struct io *io = &turn->crank->io;
 	struct qp *from = turn->sender;
-	struct qp *to = destination(io, from, packet, &from->requester.repeats);
+	struct repeats *repeats = &from->requester.repeats;
+	bool by_parcel = unlikely(needs_parcel(packet));
+	struct qp *to = by_parcel ? NULL : destination(io, from, packet, repeats);
 	enum verdict verdict = VERDICT_DROPPED;
 
-	if (likely(to)) {
+	if (by_parcel) {
+		verdict = parcel_send(turn->crank, node_of(&from->object), packet, repeats);
+	} else if (likely(to)) {
 		if (!turn_take_receiver(turn, to, packet->dest_qpn))
 			return VERDICT_LATER;
 		verdict = responder_receive(io, to, packet);

@@ -61,3 +61,10 @@ struct rpc_async_event {
 	uint32_t type;
 	struct rpc_object object;
 };
+
+struct rpc_multicast {
+	struct rpc_object qp;
+	uint8_t gid[16];
+	uint16_t lid;
+	bool attach;
+};

@@ -30,6 +30,14 @@ enum rpc_op {
 	RPC_DESCRIPTOR,
 	/* struct rpc_object, a context -> struct rpc_async_event, or -EAGAIN. */
 	RPC_ASYNC_EVENT,
+	/* struct rpc_multicast -> nothing. */
+	RPC_MULTICAST,
+	/* The device files; see rpc/files.h. */
+	RPC_FILE_OPEN,
+	RPC_FILE_CALL,
+	RPC_FILE_CLOSE,
+	/* struct rpc_port -> nothing, or a struct reason. */
+	RPC_PORT,
 	RPC_OPS,
 };
 
@@ -44,6 +52,11 @@ struct rpc_hello {
 	uint64_t pid_namespace;
 	uint64_t guard;
 	char program[64];
+};
+
+struct rpc_port {
+	uint32_t node;
+	bool up;
 };
 
 struct rpc_welcome {

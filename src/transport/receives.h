@@ -34,10 +34,3 @@ void receives_complete(struct io *io, const struct receiver *receiver, const str
 
 void receives_fail(struct io *io, const struct receiver *receiver, enum ibv_wc_status status,
 		   enum cause cause);
-
-static inline enum verdict verdict_of_copy(enum copy_result result)
-{
-	if (likely(result == COPY_DONE))
-		return VERDICT_TAKEN;
-	return result == COPY_BAD_SOURCE ? VERDICT_BAD_PAYLOAD : VERDICT_LATER;
-}

@@ -19,6 +19,13 @@ enum verdict {
 	VERDICT_BAD_PAYLOAD,
 };
 
+static inline enum verdict verdict_of_copy(enum copy_result result)
+{
+	if (likely(result == COPY_DONE))
+		return VERDICT_TAKEN;
+	return result == COPY_BAD_SOURCE ? VERDICT_BAD_PAYLOAD : VERDICT_LATER;
+}
+
 /* A burst and the memory of its payload. */
 struct burst {
 	struct packet packet;

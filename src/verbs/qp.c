@@ -142,14 +142,3 @@ EXPORT struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp UNUSED)
 	return NULL;
 }
 
-EXPORT int ibv_attach_mcast(struct ibv_qp *qp UNUSED, const union ibv_gid *gid UNUSED,
-			    uint16_t lid UNUSED)
-{
-	return refuse_unsupported(CALLER, __func__);
-}
-
-EXPORT int ibv_detach_mcast(struct ibv_qp *qp UNUSED, const union ibv_gid *gid UNUSED,
-			    uint16_t lid UNUSED)
-{
-	return refuse_unsupported(CALLER, __func__);
-}

@@ -1,0 +1,19 @@
+/* Queue pair 1 of every node, through which the agent's services exchange management datagrams. */
+#pragma once
+
+#include "wire/datagram.h"
+
+/*
+ * Sends it over the link, where it is counted and may be lost like any other packet. It arrives in
+ * a later turn of the loop, never from inside this call.
+ */
+void gsi_send(const struct datagram *datagram);
+
+/* Names who gets the datagrams of one management class; with GSI_OTHER_CLASSES, of all the rest. */
+#define GSI_OTHER_CLASSES 0
+void gsi_listen(uint8_t class, void (*receive)(const struct datagram *datagram));
+
+/* Once in each turn of the loop: delivers these datagrams, and those to multicast groups. */
+void gsi_deliver(void);
+
+void gsi_stop(void);
