@@ -214,7 +214,7 @@ static enum verdict take_atomic(struct io *io, struct receiver *receiver,
 	struct ibv_sge range = { packet->address, sizeof(uint64_t), packet->rkey };
 	struct qp *qp = receiver->qp;
 	uint64_t original = 0;
-	struct span word;
+	struct span word = { 0 };
 
 	if (unlikely(range.addr % sizeof(uint64_t)))
 		return refuse(io, qp, packet, io_cause(io, CAUSE_ATOMIC_MISALIGNED, range.addr));

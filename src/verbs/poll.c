@@ -95,6 +95,7 @@ int verbs_poll_cq(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *completions)
 		return -as_errno(refuse_not_ours(&CALL_NAMED("ibv_poll_cq"), &cq->handle));
 	int count = take_completions(cq, wanted, completions, CALLER);
 
+	idle_note_poll(&this_thread.idleness, count == 0);
 	if (count)
 		return count;
 	if (unlikely(session_is_dead()))

@@ -3,6 +3,7 @@
 
 #include "progress/crank.h"
 #include "rpc/objects.h"
+#include "verbs/idle.h"
 #include "verbs/refuse.h"
 #include "verbs/session.h"
 
@@ -14,6 +15,7 @@ struct thread {
 	/* The session's epoch when the crank was made. */
 	uint32_t epoch;
 	uint32_t miss_count;
+	struct idleness idleness;
 	struct crank crank;
 	/* Descriptors that the crank asked for in vain. */
 	struct rpc_object misses[THREAD_MISSES];

@@ -1,0 +1,28 @@
+/*
+ * Sharing a core between busy pollers. A card needs no processor, but here the peer, or the agent,
+ * may be waiting for this very core; without a yield each message would cost a time slice.
+ */
+#pragma once
+
+#include "os/base.h"
+
+struct idleness {
+	uint32_t empty_polls;
+	/* Until when yielding is known not to pay. */
+	uint64_t selfish_until;
+};
+
+/* A few microseconds' worth: longer than an answer takes from a peer that is running. */
+enum {
+	POLLS_BEFORE_YIELD = 400
+};
+
+void idle_yield(struct idleness *idleness) COLD;
+
+static inline void idle_note_poll(struct idleness *idleness, bool empty)
+{
+	if (!empty)
+		idleness->empty_polls = 0;
+	else if (unlikely(++idleness->empty_polls == POLLS_BEFORE_YIELD))
+		idle_yield(idleness);
+}
