@@ -3,12 +3,14 @@
 #   unit/test_*.c       cmocka, linked with the internal modules and unit/'s other sources
 #   verbs/test_*.c      cmocka, linked with the stock libibverbs and support/, run under
 #   findings/test_*.c     `softhca run` in each variant; other sources beside them are helpers
+#   cm/test_*.c         the same, with the stock librdmacm too; cm/programs/ is for shell tests
 #   cli/*.sh            bash, using support/lib.sh
 #   stock/*.sh          the same, with the link (ib, roce) and the mode (direct, debug) as arguments
 #
 # A test that exits 77 is skipped, after a line "SKIP: reason".
 
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 find_package(Threads REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
@@ -89,6 +91,20 @@ endif()
 
 build_programs(findings support PkgConfig::JSON)
 register_variants(findings ${programs})
+
+build_programs(cm support PkgConfig::RDMACM)
+register_variants(cm ${programs})
+add_executable(trace cm/programs/trace.c)
+target_link_libraries(trace PRIVATE PkgConfig::RDMACM PkgConfig::VERBS)
+add_executable(tcp_echo cm/programs/tcp_echo.c)
+add_library(announce_listen MODULE cm/programs/announce_listen.c)
+target_link_libraries(announce_listen PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(announce_listen PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+foreach(link ib roce)
+  register(cm trace/${link} 120 bash ${here}/cm/trace.sh ${link} direct)
+endforeach()
+register(cm trace/ib-debug 120 bash ${here}/cm/trace.sh ib debug)
 
 file(GLOB scripts CONFIGURE_DEPENDS ${here}/cli/*.sh)
 foreach(script ${scripts})

@@ -1,0 +1,170 @@
+/* The event channel's descriptor, and ids that move between channels. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "cm/cm.h"
+
+enum {
+	THREADS = 4,
+	EVENTS_EACH = 25
+};
+
+/* Leads to one ADDR_RESOLVED. */
+static struct rdma_cm_id *cause_event(struct rdma_event_channel *channel)
+{
+	struct rdma_cm_id *id = id_open(channel, RDMA_PS_TCP);
+
+	assert_int_equal(rdma_resolve_addr(id, address(NODE_1, 0), address(NODE_2, 1), RESOLVE_MS),
+			 0);
+	return id;
+}
+
+static void it_is_readable_exactly_while_an_event_waits(UNUSED void **state)
+{
+	struct rdma_event_channel *channel = channel_open();
+
+	assert_false(is_readable(channel->fd));
+	for (int i = 0; i < 3; i++)
+		cause_event(channel);
+	for (int i = 0; i < 3; i++)
+		expect_event(channel, RDMA_CM_EVENT_ADDR_RESOLVED);
+	assert_false(is_readable(channel->fd));
+}
+
+static void destroying_an_id_withdraws_its_events(UNUSED void **state)
+{
+	struct rdma_event_channel *channel = channel_open();
+	struct rdma_cm_id *id = cause_event(channel);
+
+	wait_readable(channel->fd);
+	id_close(id);
+	assert_false(is_readable(channel->fd));
+}
+
+static void without_blocking_an_empty_channel_says_try_again(UNUSED void **state)
+{
+	struct rdma_event_channel *channel = channel_open();
+	struct rdma_cm_event *event;
+
+	assert_int_equal(fcntl(channel->fd, F_SETFL, O_NONBLOCK), 0);
+	expect_errno(rdma_get_cm_event(channel, &event), EAGAIN);
+	cause_event(channel);
+	expect_event(channel, RDMA_CM_EVENT_ADDR_RESOLVED);
+	expect_errno(rdma_get_cm_event(channel, &event), EAGAIN);
+}
+
+static void epoll_sees_levels_and_edges(UNUSED void **state)
+{
+	for (int edges = 0; edges <= 1; edges++) {
+		struct epoll_event watch = { .events = EPOLLIN | (edges ? EPOLLET : 0) };
+		struct rdma_event_channel *channel = channel_open();
+		int poller = epoll_create1(EPOLL_CLOEXEC);
+
+		assert_int_equal(epoll_ctl(poller, EPOLL_CTL_ADD, channel->fd, &watch), 0);
+		for (int round = 0; round < 3; round++) {
+			assert_int_equal(epoll_wait(poller, &watch, 1, 0), 0);
+			cause_event(channel);
+			assert_int_equal(epoll_wait(poller, &watch, 1, DEADLINE_SECONDS * 1000), 1);
+			assert_int_equal(epoll_wait(poller, &watch, 1, 0), !edges);
+			expect_event(channel, RDMA_CM_EVENT_ADDR_RESOLVED);
+		}
+		close(poller);
+	}
+}
+
+static atomic_int events_taken;
+static _Atomic(struct rdma_cm_id *) taken[THREADS * EVENTS_EACH];
+
+static void *take_events(void *channel)
+{
+	struct rdma_cm_event *event;
+
+	for (int i = 0; i < EVENTS_EACH && rdma_get_cm_event(channel, &event) == 0; i++) {
+		taken[events_taken++] = event->id;
+		rdma_ack_cm_event(event);
+	}
+	return NULL;
+}
+
+static void blocked_threads_get_each_event_once(UNUSED void **state)
+{
+	struct rdma_event_channel *channel = channel_open();
+	struct rdma_cm_id *ids[ARRAY_SIZE(taken)];
+	pthread_t threads[THREADS];
+
+	for (int i = 0; i < THREADS; i++)
+		assert_int_equal(pthread_create(&threads[i], NULL, take_events, channel), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+		ids[i] = cause_event(channel);
+	WAIT_UNTIL(events_taken == THREADS * EVENTS_EACH);
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+		int times = 0;
+
+		for (size_t j = 0; j < ARRAY_SIZE(taken); j++)
+			times += taken[j] == ids[i];
+		assert_int_equal(times, 1);
+	}
+	assert_false(is_readable(channel->fd));
+}
+
+static void a_blocked_thread_can_be_cancelled(UNUSED void **state)
+{
+	struct rdma_event_channel *channel = channel_open();
+	pthread_t thread;
+
+	events_taken = 0;
+	assert_int_equal(pthread_create(&thread, NULL, take_events, channel), 0);
+	cause_event(channel);
+	WAIT_UNTIL(events_taken == 1);
+	assert_int_equal(pthread_cancel(thread), 0);
+	assert_int_equal(pthread_join(thread, NULL), 0);
+	cause_event(channel);
+	expect_event(channel, RDMA_CM_EVENT_ADDR_RESOLVED);
+}
+
+static void a_waiting_event_migrates_with_its_id(UNUSED void **state)
+{
+	struct rdma_event_channel *old = channel_open();
+	struct rdma_event_channel *new = channel_open();
+	struct rdma_cm_id *id = cause_event(old);
+
+	wait_readable(old->fd);
+	assert_int_equal(rdma_migrate_id(id, new), 0);
+	assert_false(is_readable(old->fd));
+	assert_ptr_equal(expect_event(new, RDMA_CM_EVENT_ADDR_RESOLVED).cm.id, id);
+}
+
+static void a_migrated_connection_reports_to_its_new_channel(UNUSED void **state)
+{
+	struct rdma_cm_id *listener = listen_on(NODE_2, RDMA_PS_TCP, 1);
+	struct rdma_cm_id *client = send_request(NODE_2, listener);
+	struct rdma_cm_id *server = establish(listener, client);
+	struct rdma_event_channel *new = channel_open();
+
+	assert_int_equal(rdma_migrate_id(server, new), 0);
+	expect_delivery(client->qp, server->qp);
+	assert_int_equal(rdma_disconnect(client), 0);
+	assert_ptr_equal(expect_event(new, RDMA_CM_EVENT_DISCONNECTED).cm.id, server);
+	assert_false(is_readable(listener->channel->fd));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(it_is_readable_exactly_while_an_event_waits),
+		TEST(destroying_an_id_withdraws_its_events),
+		TEST(without_blocking_an_empty_channel_says_try_again),
+		TEST(epoll_sees_levels_and_edges),
+		TEST(blocked_threads_get_each_event_once),
+		TEST(a_blocked_thread_can_be_cancelled),
+		TEST(a_waiting_event_migrates_with_its_id),
+		TEST(a_migrated_connection_reports_to_its_new_channel),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
