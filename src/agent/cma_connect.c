@@ -1,0 +1,338 @@
+/* Connections and lookups: rdma_cm's calls go down to the InfiniBand CM, and its events come up. */
+#include <endian.h>
+#include <errno.h>
+#include <sys/random.h>
+
+#include "adapter/fabric.h"
+#include "agent/cma.h"
+#include "agent/gsi.h"
+#include "agent/loop.h"
+
+static struct cm *manager;
+
+static bool is_datagram(const struct cma_id *id)
+{
+	return id->qp_type == IBV_QPT_UD;
+}
+
+/* Every length of private data that a program gives is checked here. */
+static int check_private_length(enum cm_kind kind, size_t length)
+{
+	size_t header = kind == CM_REQ || kind == CM_SIDR_REQ ? CM_IP_HEADER_BYTES : 0;
+
+	return length > cm_private_size(kind) - header ? -EINVAL : 0;
+}
+
+static struct cm_offer offer_of(const struct cma_id *id, const struct rdma_ucm_conn_param *given)
+{
+	return (struct cm_offer){
+		.guid = be64toh(fabric->nodes[id->path.node].device.node_guid),
+		.qpn = given->qp_num,
+		.responder_resources = given->responder_resources,
+		.initiator_depth = given->initiator_depth,
+		.retry_count = given->retry_count,
+		.rnr_retry_count = given->rnr_retry_count,
+		.flow_control = given->flow_control,
+		.srq = given->srq,
+		.private_data = given->private_data,
+		.private_length = given->private_data_len,
+	};
+}
+
+static void write_addresses(const struct cma_id *id, uint8_t bytes[CM_IP_HEADER_BYTES])
+{
+	struct cm_ip_header header = {
+		.ip_version = id->source.family == AF_INET ? 4 : 6,
+		.source_port = cma_address_port(&id->source),
+	};
+
+	cma_address_get_bytes(&id->source, header.source);
+	cma_address_get_bytes(&id->destination, header.destination);
+	cm_ip_header_encode(&header, bytes);
+}
+
+static int send_request(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
+{
+	uint64_t service = cm_service_id(id->port_space, cma_address_port(&id->destination));
+	uint8_t data[CM_IP_HEADER_BYTES + RDMA_MAX_PRIVATE_DATA];
+	struct cm_offer offer = offer_of(id, parameters);
+
+	write_addresses(id, data);
+	memcpy(data + CM_IP_HEADER_BYTES, parameters->private_data, parameters->private_data_len);
+	offer.private_data = data;
+	offer.private_length += CM_IP_HEADER_BYTES;
+	if (is_datagram(id))
+		return cm_lookup(id->connection, &id->path, service, data, offer.private_length,
+				 clock_now());
+	return cm_connect(id->connection, &id->path, service, id->qp_type, &offer, clock_now());
+}
+
+int cma_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
+{
+	if (!parameters->valid || id->state != CMA_ROUTE_RESOLVED)
+		return -EINVAL;
+	int error = check_private_length(is_datagram(id) ? CM_SIDR_REQ : CM_REQ,
+					 parameters->private_data_len);
+
+	if (error)
+		return error;
+	id->connection = cm_id_create(manager, id, id->process);
+	if (!id->connection)
+		return -ENOMEM;
+	/* The listener may have come since the route was resolved. */
+	cma_aim(id);
+	error = send_request(id, parameters);
+	if (error) {
+		cm_id_destroy(id->connection, clock_now());
+		id->connection = NULL;
+		return error;
+	}
+	id->state = CMA_CONNECTING;
+	return 0;
+}
+
+static int send_acceptance(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
+{
+	struct cm_offer offer = offer_of(id, parameters);
+	int error =
+		check_private_length(is_datagram(id) ? CM_SIDR_REP : CM_REP, offer.private_length);
+
+	if (error)
+		return error;
+	if (is_datagram(id))
+		return cm_lookup_answer(id->connection, CM_SIDR_SUCCESS, offer.qpn, cma_qkey(id),
+					offer.private_data, offer.private_length, clock_now());
+	if (!parameters->valid)
+		return cm_ready(id->connection);
+	return cm_accept(id->connection, &offer, clock_now());
+}
+
+int cma_accept(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
+{
+	if (id->state != CMA_CONNECTING)
+		return -EINVAL;
+	int error = send_acceptance(id, parameters);
+
+	/* As in Linux, the peer is not left waiting for a second try. */
+	if (error)
+		cma_reject(id, CM_REJECT_CONSUMER, NULL, 0);
+	return error;
+}
+
+int cma_reject(struct cma_id *id, enum cm_reject_reason reason, const void *data, size_t length)
+{
+	if (!id->connection)
+		return -EINVAL;
+	int error = check_private_length(is_datagram(id) ? CM_SIDR_REP : CM_REJ, length);
+
+	if (error)
+		return error;
+	if (is_datagram(id))
+		return cm_lookup_answer(id->connection, CM_SIDR_REJECT, 0, 0, data, length,
+					clock_now());
+	return cm_reject(id->connection, reason, data, length, clock_now());
+}
+
+int cma_disconnect(struct cma_id *id)
+{
+	if (!id->connection)
+		return -EINVAL;
+	/* With nothing left to end, the call still succeeds. */
+	cm_disconnect(id->connection, clock_now());
+	return 0;
+}
+
+int cma_notify(struct cma_id *id, uint32_t event)
+{
+	if (!id->connection || event != IBV_EVENT_COMM_EST)
+		return -EINVAL;
+	return cm_establish(id->connection);
+}
+
+/* `skipped` bytes at the start of the private data are rdma_cm's own. */
+static void copy_private_data(const struct cma_id *id, const struct cm_event *from, size_t skipped,
+			      struct rdma_ucm_event_resp *to)
+{
+	size_t length = from->private_length - skipped;
+
+	if (is_datagram(id)) {
+		memcpy(to->param.ud.private_data, from->private_data + skipped, length);
+		to->param.ud.private_data_len = length;
+	} else {
+		memcpy(to->param.conn.private_data, from->private_data + skipped, length);
+		to->param.conn.private_data_len = length;
+	}
+}
+
+static void copy_offer(const struct cm_offer *peer, struct rdma_ucm_conn_param *to)
+{
+	to->qp_num = peer->qpn;
+	to->srq = peer->srq;
+	to->responder_resources = peer->responder_resources;
+	to->initiator_depth = peer->initiator_depth;
+	to->flow_control = peer->flow_control;
+	to->retry_count = peer->retry_count;
+	to->rnr_retry_count = peer->rnr_retry_count;
+}
+
+static enum cm_verdict offer_to(struct cma_id *listener, struct cm_id *connection,
+				const union cma_address ends[2], const struct cm_event *request)
+{
+	struct rdma_ucm_event_resp event = { .event = CMA_EVENT_CONNECT_REQUEST };
+	struct cma_id *id = cma_id_create(listener->channel, listener->process,
+					  listener->port_space, cm_id_qp_type(connection));
+
+	if (!id)
+		return CM_BACKLOG_FULL;
+	id->source = ends[0];
+	id->destination = ends[1];
+	id->path = *cm_id_path(connection);
+	id->has_route = !is_datagram(id);
+	id->state = CMA_CONNECTING;
+	copy_private_data(id, request, CM_IP_HEADER_BYTES, &event);
+	if (!is_datagram(id))
+		copy_offer(&request->peer, &event.param.conn);
+	if (cma_report_request(listener, id, &event)) {
+		cma_id_destroy(id);
+		return CM_BACKLOG_FULL;
+	}
+	id->connection = connection;
+	cm_id_set_owner(connection, id, id->process);
+	return CM_TAKEN;
+}
+
+/* The receiver's address, then the sender's. */
+static bool read_addresses(const struct cm_event *request, union cma_address ends[2])
+{
+	uint64_t service = request->message->service_id;
+	struct cm_ip_header header;
+
+	if (service > UINT32_MAX ||
+	    cm_ip_header_decode(&header, request->private_data, request->private_length))
+		return false;
+	sa_family_t family = header.ip_version == 4 ? AF_INET : AF_INET6;
+
+	ends[0] = cma_address_make(family, header.destination, cm_service_port(service));
+	ends[1] = cma_address_make(family, header.source, header.source_port);
+	return true;
+}
+
+static enum cm_verdict requested(void *context UNUSED, struct cm_id *connection,
+				 const struct cm_event *request)
+{
+	uint16_t port_space = cm_service_port_space(request->message->service_id);
+	struct cma_id *listener = NULL;
+	union cma_address ends[2];
+
+	if (read_addresses(request, ends))
+		listener = cma_listener_on(cm_id_path(connection)->node, port_space, &ends[0]);
+	if (!listener)
+		return CM_NO_LISTENER;
+	/* In RDMA_PS_IB, a listener may leave the type open. */
+	if (listener->qp_type && listener->qp_type != cm_id_qp_type(connection))
+		return CM_REFUSED;
+	if (!listener->backlog)
+		return CM_BACKLOG_FULL;
+	return offer_to(listener, connection, ends, request);
+}
+
+static void describe_lookup(const struct cma_id *id, const struct cm_event *reply,
+			    struct rdma_ucm_event_resp *event)
+{
+	copy_private_data(id, reply, 0, event);
+	if (reply->message->reason != CM_SIDR_SUCCESS) {
+		event->event = CMA_EVENT_UNREACHABLE;
+		event->status = reply->message->reason;
+	} else if (reply->message->qkey != cma_qkey(id)) {
+		event->event = CMA_EVENT_ADDR_ERROR;
+		event->status = -EINVAL;
+	} else {
+		cma_describe_datagram_peer(id, &id->path.route, reply->message->qpn,
+					   &event->param.ud);
+	}
+}
+
+static void happened(void *context UNUSED, struct cm_id *connection, const struct cm_event *news)
+{
+	static const enum cma_event_type types[] = {
+		[CM_EVENT_REPLY] = CMA_EVENT_CONNECT_RESPONSE,
+		[CM_EVENT_ESTABLISHED] = CMA_EVENT_ESTABLISHED,
+		[CM_EVENT_REJECTED] = CMA_EVENT_REJECTED,
+		[CM_EVENT_UNREACHABLE] = CMA_EVENT_UNREACHABLE,
+		[CM_EVENT_DISCONNECT_REQUEST] = CMA_EVENT_DISCONNECTED,
+		[CM_EVENT_DISCONNECTED] = CMA_EVENT_DISCONNECTED,
+		[CM_EVENT_TIMEWAIT_EXIT] = CMA_EVENT_TIMEWAIT_EXIT,
+		[CM_EVENT_LOOKUP_REPLY] = CMA_EVENT_ESTABLISHED,
+	};
+	struct rdma_ucm_event_resp event = { .event = types[news->type] };
+	struct cma_id *id = cm_id_user(connection);
+
+	if (id->state != (news->type == CM_EVENT_TIMEWAIT_EXIT ? CMA_DISCONNECTED : CMA_CONNECTING))
+		return;
+	if (event.event == CMA_EVENT_DISCONNECTED)
+		id->state = CMA_DISCONNECTED;
+	if (news->type == CM_EVENT_REPLY) {
+		copy_private_data(id, news, 0, &event);
+		copy_offer(&news->peer, &event.param.conn);
+	} else if (news->type == CM_EVENT_REJECTED) {
+		copy_private_data(id, news, 0, &event);
+		event.status = news->message->reason;
+	} else if (news->type == CM_EVENT_LOOKUP_REPLY) {
+		describe_lookup(id, news, &event);
+	} else if (news->type == CM_EVENT_UNREACHABLE ||
+		   (news->type == CM_EVENT_DISCONNECTED && !news->message)) {
+		event.status = -ETIMEDOUT;
+	}
+	cma_report(id, &event);
+}
+
+static void expire(struct timer *timer)
+{
+	cm_expire(manager, clock_now());
+	timer_set(timer, cm_deadline(manager));
+}
+
+static struct timer timer = { .fire = expire };
+
+static void schedule(void *context UNUSED, uint64_t deadline)
+{
+	timer_set(&timer, deadline);
+}
+
+static void transmit(void *context UNUSED, const struct datagram *datagram)
+{
+	gsi_send(datagram);
+}
+
+static void receive(const struct datagram *datagram)
+{
+	cm_receive(manager, datagram, clock_now());
+}
+
+int cma_start(void)
+{
+	static const struct cm_hooks hooks = {
+		.send = transmit, .schedule = schedule, .request = requested, .event = happened
+	};
+	uint64_t seed;
+
+	if (manager)
+		return 0;
+	if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) != sizeof(seed))
+		seed = clock_now();
+	manager = cm_create(&hooks, seed);
+	if (!manager)
+		return -ENOMEM;
+	gsi_listen(MAD_CLASS_CM, receive);
+	return 0;
+}
+
+void cma_stop(void)
+{
+	if (!manager)
+		return;
+	gsi_listen(MAD_CLASS_CM, NULL);
+	cm_destroy(manager);
+	manager = NULL;
+	timer_set(&timer, NEVER);
+}
