@@ -10,8 +10,12 @@ enum {
 	NODE_PORT = 1,
 	NODE_GIDS = 8,
 	NODE_PKEYS = 4,
+	NODE_COUNTERS = 17,
 	ATOMIC_STRIPES = 64,
 };
+
+/* A format, for the node's number. */
+#define NODE_DESCRIPTION "softhca node %u"
 
 struct traffic {
 	uint64_t sent_packets;
@@ -37,6 +41,9 @@ struct node {
 
 	/* The agent's: its own datagrams, and the traffic of queue pairs that are gone. */
 	OWN_LINE struct traffic traffic;
+	/* The agent's too: how often the port went down, and each counter's total when reset. */
+	uint64_t link_downs;
+	uint64_t counter_bases[NODE_COUNTERS];
 	/* Packets that could not leave, or that no queue pair took. */
 	_Atomic uint64_t send_discards;
 	_Atomic uint64_t receive_discards;

@@ -8,7 +8,9 @@
 
 #include "agent/calls.h"
 #include "agent/events.h"
+#include "agent/files.h"
 #include "agent/greetings.h"
+#include "agent/management.h"
 #include "agent/nodes.h"
 #include "agent/processes.h"
 #include "agent/store.h"
@@ -92,6 +94,7 @@ static int start(void)
 		error = clients_start(agent.home->listener, &calls_handlers);
 	nodes_start(vacated);
 	greetings_start(agent.home->path);
+	management_start();
 	doctor_start(clients_publish);
 	if (!agent.stay)
 		timer_set(&agent.idle, clock_now() + LINGER);
@@ -109,6 +112,7 @@ static void stop(void)
 	sysfs_forget();
 	home_leave(agent.home, true);
 	clients_stop();
+	files_stop();
 	processes_stop();
 	for (uint32_t slot = 1; slot < contexts; slot++)
 		events_close(slots_record(OBJECT_CONTEXT, slot));

@@ -5,8 +5,10 @@
 
 #include "agent/create.h"
 #include "agent/events.h"
+#include "agent/files.h"
 #include "agent/greetings.h"
 #include "agent/nodes.h"
+#include "agent/port.h"
 #include "agent/processes.h"
 #include "agent/sysfs.h"
 #include "agent/work.h"
@@ -14,6 +16,8 @@
 #include "link/multicast.h"
 
 #define ANY_ROLE (ROLE_TOOL | ROLE_RUN | ROLE_PROCESS)
+/* The call checks it for itself. */
+#define ANY_LENGTH SIZE_MAX
 
 /* A stopped process can hold up a clean-up for ever. */
 #define SYNC_PATIENCE SECOND
@@ -164,6 +168,10 @@ static const struct call {
 	[RPC_DESCRIPTOR] = { call_descriptor, ROLE_PROCESS, sizeof(struct rpc_object) },
 	[RPC_MULTICAST] = { call_multicast, ROLE_PROCESS, sizeof(struct rpc_multicast) },
 	[RPC_ASYNC_EVENT] = { call_async_event, ROLE_PROCESS, sizeof(struct rpc_object) },
+	[RPC_FILE_OPEN] = { files_answer_open, ROLE_PROCESS, sizeof(struct rpc_file_open) },
+	[RPC_FILE_CALL] = { files_answer_call, ROLE_PROCESS, ANY_LENGTH },
+	[RPC_FILE_CLOSE] = { files_answer_close, ROLE_PROCESS, sizeof(struct rpc_file) },
+	[RPC_PORT] = { port_answer, ANY_ROLE, sizeof(struct rpc_port) },
 };
 
 static int check(const struct client *client, const struct rpc_message *request)
@@ -172,7 +180,7 @@ static int check(const struct client *client, const struct rpc_message *request)
 		return -EOPNOTSUPP;
 	if (!(calls[request->op].roles & client->role))
 		return -EPERM;
-	if (request->length != calls[request->op].length)
+	if (calls[request->op].length != ANY_LENGTH && request->length != calls[request->op].length)
 		return -EINVAL;
 	return client->role == ROLE_PROCESS && !client_is_live_process(client) ? -ESRCH : 0;
 }

@@ -33,7 +33,10 @@ struct file_call {
 	uint64_t site;
 	/* An open file of the same type that the input names (MIGRATE_ID's `fd`), or NULL. */
 	struct file *other;
-	/* Aligned to 8 bytes. For rdma_cm, all that was written: the header, then the command. */
+	/*
+	 * Aligned to 8 bytes. For rdma_cm, all that was written: the header, then the command.
+	 * SET_OPTION's command is followed by the `optlen` bytes of its value.
+	 */
 	const void *in;
 	size_t in_length;
 	/* FILE_MAX_BYTES of zeros, aligned. No more than `room` (rdma_cm: hdr.out) is returned. */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "agent/create.h"
+#include "agent/files.h"
 #include "agent/nodes.h"
 #include "agent/teardown.h"
 #include "agent/work.h"
@@ -69,6 +70,7 @@ static void reap(struct member *member)
 	member->dead = true;
 	reaping++;
 	stop_watching(member);
+	files_close_process(member->record->slot);
 	teardown_revoke_process(member->record);
 	member->timer.fire = recover;
 	recover(&member->timer);

@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
+#include <rdma/ib_user_mad.h>
+#include <rdma/rdma_user_cm.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,12 +14,16 @@
 #include <unistd.h>
 
 #include "adapter/fabric.h"
+#include "mad/counters.h"
 #include "os/sys.h"
+#include "rpc/files.h"
 #include "wire/link_type.h"
 #include "wire/rate.h"
 
 #define ADAPTERS "sys/class/infiniband"
 #define VERBS "sys/class/infiniband_verbs"
+#define MAD "sys/class/infiniband_mad"
+#define MISC "sys/class/misc"
 #define DEVICE ADAPTERS "/softhca%u"
 #define PORT DEVICE "/ports/1"
 /* Where a file is written before it replaces another. No redirected path leads there. */
@@ -29,46 +35,25 @@ enum {
 	VERBS_FIRST_MINOR = 192,
 	/* Ample for any path inside a view, and for any file's text. */
 	TEXT_SIZE = 128,
+	NAME_SIZE = 64,
 };
 
 /* The files of a port that change. */
 enum reading {
 	STATE,
 	PHYSICAL_STATE,
-	SENT_WORDS,
-	SENT_PACKETS,
-	RECEIVED_WORDS,
-	RECEIVED_PACKETS,
-	SEND_DISCARDS,
 	RECEIVE_DISCARDS,
-	PKEY_VIOLATIONS,
-	READINGS,
+	QKEY_VIOLATIONS,
+	/* Each enum counter follows. */
+	FIRST_COUNTER,
+	READINGS = FIRST_COUNTER + COUNTERS,
 };
 
-static const char *const reading_files[READINGS] = {
+static const char *const reading_files[FIRST_COUNTER] = {
 	[STATE] = "state",
 	[PHYSICAL_STATE] = "phys_state",
-	[SENT_WORDS] = "counters/port_xmit_data",
-	[SENT_PACKETS] = "counters/port_xmit_packets",
-	[RECEIVED_WORDS] = "counters/port_rcv_data",
-	[RECEIVED_PACKETS] = "counters/port_rcv_packets",
-	[SEND_DISCARDS] = "counters/port_xmit_discards",
-	[RECEIVE_DISCARDS] = "counters/port_rcv_errors",
-	[PKEY_VIOLATIONS] = "counters/port_rcv_constraint_errors",
-};
-
-/* Troubles of cables and switches, which monitoring tools expect to find counted. */
-static const char *const idle_counters[] = {
-	"VL15_dropped",
-	"excessive_buffer_overrun_errors",
-	"link_downed",
-	"link_error_recovery",
-	"local_link_integrity_errors",
-	"port_rcv_remote_physical_errors",
-	"port_rcv_switch_relay_errors",
-	"port_xmit_constraint_errors",
-	"port_xmit_wait",
-	"symbol_error",
+	[RECEIVE_DISCARDS] = "hw_counters/rcv_discards",
+	[QKEY_VIOLATIONS] = "hw_counters/qkey_violations",
 };
 
 struct view {
@@ -166,19 +151,23 @@ static const char *grouped(char text[TEXT_SIZE], const void *identifier, size_t 
 
 static void take_readings(const struct node *node, uint64_t values[READINGS])
 {
-	struct traffic traffic = node_traffic(node);
 	struct ibv_port_attr port;
 
 	node_query_port(node, &port);
 	values[STATE] = port.state;
 	values[PHYSICAL_STATE] = port.phys_state;
-	values[SENT_WORDS] = traffic.sent_bytes / 4;
-	values[SENT_PACKETS] = traffic.sent_packets;
-	values[RECEIVED_WORDS] = traffic.received_bytes / 4;
-	values[RECEIVED_PACKETS] = traffic.received_packets;
-	values[SEND_DISCARDS] = load_relaxed(&node->send_discards);
 	values[RECEIVE_DISCARDS] = load_relaxed(&node->receive_discards);
-	values[PKEY_VIOLATIONS] = load_relaxed(&node->pkey_violations);
+	values[QKEY_VIOLATIONS] = load_relaxed(&node->qkey_violations);
+	counters_read(node, values + FIRST_COUNTER);
+}
+
+/* Relative to the port's folder. */
+static const char *reading_file(char name[NAME_SIZE], enum reading reading)
+{
+	if (reading < FIRST_COUNTER)
+		return reading_files[reading];
+	snprintf(name, NAME_SIZE, "counters/%s", counter_formats[reading - FIRST_COUNTER].name);
+	return name;
 }
 
 static const char *reading_text(char text[TEXT_SIZE], enum reading reading, uint64_t value)
@@ -252,17 +241,17 @@ static void write_port(struct writer *writer, unsigned int device, const struct 
 	write_tables(writer, device, node);
 
 	make_folder(writer, PORT "/counters", device);
-	for (size_t i = 0; i < ARRAY_SIZE(idle_counters); i++)
-		put(writer, idle_counters[i], "0");
+	make_folder(writer, PORT "/hw_counters", device);
 }
 
 static void write_readings(struct writer *writer, unsigned int device, const uint64_t *values)
 {
+	char name[NAME_SIZE];
 	char text[TEXT_SIZE];
 
 	snprintf(writer->folder, sizeof(writer->folder), PORT, device);
 	for (enum reading i = 0; i < READINGS; i++)
-		put(writer, reading_files[i], "%s", reading_text(text, i, values[i]));
+		put(writer, reading_file(name, i), "%s", reading_text(text, i, values[i]));
 }
 
 static void write_adapter(struct writer *writer, unsigned int device, const struct node *node)
@@ -275,7 +264,7 @@ static void write_adapter(struct writer *writer, unsigned int device, const stru
 	put(writer, "node_guid", "%s", grouped(text, &attr->node_guid, sizeof(attr->node_guid)));
 	put(writer, "sys_image_guid", "%s",
 	    grouped(text, &attr->sys_image_guid, sizeof(attr->sys_image_guid)));
-	put(writer, "node_desc", "softhca node %u", node->number);
+	put(writer, "node_desc", NODE_DESCRIPTION, node->number);
 	put(writer, "fw_ver", "%s", attr->fw_ver);
 	put(writer, "hw_rev", "%x", attr->hw_ver);
 	put(writer, "hca_type", "softhca");
@@ -309,6 +298,26 @@ static void write_verbs_device(struct writer *writer, unsigned int device)
 	put_link(writer, path, "/dev/null");
 }
 
+static void write_mad_device(struct writer *writer, unsigned int device)
+{
+	char path[TEXT_SIZE];
+
+	make_folder(writer, MAD "/umad%u", device);
+	put(writer, "ibdev", "softhca%u", device);
+	put(writer, "port", "%d", NODE_PORT);
+	put(writer, "dev", "%d:%u", UMAD_MAJOR, device);
+	snprintf(path, sizeof(path), "dev/infiniband/umad%u", device);
+	put_link(writer, path, "/dev/null");
+}
+
+static void write_connection_manager(struct writer *writer)
+{
+	make_folder(writer, MISC "/rdma_cm");
+	put(writer, "abi_version", "%d", RDMA_USER_CM_ABI_VERSION);
+	put(writer, "dev", "%d:%d", RDMA_CM_MAJOR, RDMA_CM_MINOR);
+	put_link(writer, "dev/infiniband/rdma_cm", "/dev/null");
+}
+
 static const struct node *node_in(const struct view *view, unsigned int device)
 {
 	return &fabric->nodes[view->adapters.nodes[device]];
@@ -317,7 +326,7 @@ static const struct node *node_in(const struct view *view, unsigned int device)
 static int write_view(struct view *view)
 {
 	static const char *const folders[] = {
-		"dev", "dev/infiniband", "sys", "sys/class", ADAPTERS,
+		"dev", "dev/infiniband", "sys", "sys/class", ADAPTERS, MISC,
 	};
 	struct writer writer = start_writing(view);
 
@@ -325,6 +334,9 @@ static int write_view(struct view *view)
 		make_folder(&writer, "%s", folders[i]);
 	make_folder(&writer, VERBS);
 	put(&writer, "abi_version", "%d", VERBS_ABI_VERSION);
+	make_folder(&writer, MAD);
+	put(&writer, "abi_version", "%d", IB_USER_MAD_ABI_VERSION);
+	write_connection_manager(&writer);
 
 	for (unsigned int device = 0; device < view->adapters.count; device++) {
 		const struct node *node = node_in(view, device);
@@ -334,6 +346,7 @@ static int write_view(struct view *view)
 		take_readings(node, view->shown[device]);
 		write_readings(&writer, device, view->shown[device]);
 		write_verbs_device(&writer, device);
+		write_mad_device(&writer, device);
 	}
 	sys_close(writer.root);
 	return writer.error;
@@ -416,9 +429,10 @@ int sysfs_view(const char *fabric_directory, const struct adapters *adapters, ch
 static bool replace_reading(int root, unsigned int device, enum reading reading, uint64_t value)
 {
 	char path[TEXT_SIZE];
+	char name[NAME_SIZE];
 	char text[TEXT_SIZE];
 
-	snprintf(path, sizeof(path), PORT "/%s", device, reading_files[reading]);
+	snprintf(path, sizeof(path), PORT "/%s", device, reading_file(name, reading));
 	if (write_line(root, DRAFT, reading_text(text, reading, value)) == 0 &&
 	    renameat(root, DRAFT, root, path) == 0)
 		return true;

@@ -61,6 +61,7 @@ struct command {
 };
 
 extern const struct command run_command;
+extern const struct command port_command;
 extern const struct command env_command;
 extern const struct command agent_command;
 

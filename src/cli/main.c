@@ -9,6 +9,7 @@
 
 static const struct command *const commands[] = {
 	&run_command,
+	&port_command,
 	&env_command,
 	&agent_command,
 };

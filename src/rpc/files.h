@@ -21,6 +21,10 @@ enum file_operation {
 enum {
 	/* The most that a call carries in either direction. */
 	FILE_MAX_BYTES = 4096,
+	/* Device numbers, as fstat() and sysfs give them. A umad's minor is its adapter's index. */
+	RDMA_CM_MAJOR = 10,
+	RDMA_CM_MINOR = 121,
+	UMAD_MAJOR = 231,
 };
 
 /* RPC_FILE_OPEN: -> struct rpc_file, and the descriptor. */

@@ -6,9 +6,11 @@
 #undef _FORTIFY_SOURCE
 #undef _TIME_BITS
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 
+#include "shim/files.h"
 #include "shim/next.h"
 #include "shim/path.h"
 
@@ -30,8 +32,17 @@ HIDES(__openat64_2);
 COLD static int open_device_path(const char *path, int flags, mode_t mode)
 {
 	char buffer[REDIRECTED_SIZE];
+	enum file_kind kind;
+	unsigned int device;
 
-	return NEXT(open64)(path_redirect_fresh(path, buffer), flags, mode);
+	if (flags & (O_PATH | O_DIRECTORY | O_EXCL) || !path_names_file(path, &kind, &device))
+		return NEXT(open64)(path_redirect_fresh(path, buffer), flags, mode);
+	int fd = files_open(kind, device, flags);
+
+	if (fd >= 0)
+		return fd;
+	errno = -fd;
+	return -1;
 }
 
 /* Defines a function whose `flags` may be followed by a mode. The rest are its first arguments. */

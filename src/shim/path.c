@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "shim/next.h"
@@ -13,12 +14,15 @@ enum place {
 	DEV,
 	CLASS,
 	MISC,
+	RUN,
 	/* From here on, the directories that are ours, with all that is in them. */
 	ADAPTERS,
 	VERBS,
 	MAD,
 	CONNECTION_MANAGER,
 	DEVICE_FILES,
+	/* No view has this, which hides the host's ibacm. */
+	ACM_PORT,
 	ELSEWHERE,
 };
 
@@ -32,11 +36,13 @@ static const struct {
 	[DEV] = { ROOT, "dev", "/dev" },
 	[CLASS] = { SYS, "class", "/sys/class" },
 	[MISC] = { CLASS, "misc", "/sys/class/misc" },
+	[RUN] = { ROOT, "run", "/run" },
 	[ADAPTERS] = { CLASS, "infiniband", "/sys/class/infiniband" },
 	[VERBS] = { CLASS, "infiniband_verbs", "/sys/class/infiniband_verbs" },
 	[MAD] = { CLASS, "infiniband_mad", "/sys/class/infiniband_mad" },
 	[CONNECTION_MANAGER] = { MISC, "rdma_cm", "/sys/class/misc/rdma_cm" },
 	[DEVICE_FILES] = { DEV, "infiniband", "/dev/infiniband" },
+	[ACM_PORT] = { RUN, "ibacm.port", "/run/ibacm.port" },
 };
 
 /* Steps over slashes and one whole component, if that is `name`. Sanitizers hook strncmp(). */
@@ -96,6 +102,28 @@ EARLY bool path_is_device(const char *path)
 	       session_configured();
 }
 
+bool path_names_file(const char *path, enum file_kind *kind, unsigned int *device)
+{
+	static const char stem[] = "umad";
+
+	if (walk(&path) != DEVICE_FILES)
+		return false;
+	path += strspn(path, "/");
+	*kind = strcmp(path, "rdma_cm") == 0 ? FILE_RDMA_CM : FILE_UMAD;
+	*device = 0;
+	if (*kind == FILE_RDMA_CM)
+		return true;
+	if (strncmp(path, stem, strlen(stem)) != 0)
+		return false;
+	path += strlen(stem);
+	size_t digits = strspn(path, "0123456789");
+
+	if (digits == 0 || digits > 3 || path[digits] || (digits > 1 && *path == '0'))
+		return false;
+	*device = strtoul(path, NULL, 10);
+	return true;
+}
+
 const char *path_redirect(const char *path, char buffer[REDIRECTED_SIZE])
 {
 	int saved = errno;
@@ -116,7 +144,7 @@ const char *path_redirect_fresh(const char *path, char buffer[REDIRECTED_SIZE])
 	int saved = errno;
 
 	/* The directory counts too: its files may then be opened by relative names. */
-	if (strstr(path, "/counters") && session_root())
+	if (strstr(path, "counters") && session_root())
 		session_call(&(struct rpc_message){ .op = RPC_REFRESH_SYSFS }, NULL);
 	errno = saved;
 	return path_redirect(path, buffer);

@@ -8,12 +8,15 @@
 #include <alloca.h>
 #include <limits.h>
 
-#include "os/base.h"
+#include "rpc/files.h"
 
 #define REDIRECTED_SIZE (PATH_MAX + 1)
 
 /* False for NULL, and for every path when no fabric is named. Never joins the fabric. */
 bool path_is_device(const char *path);
+
+/* Whether a device's path is that of a file which the agent plays, and of which. */
+bool path_names_file(const char *path, enum file_kind *kind, unsigned int *device);
 
 /*
  * Where a device's path is. When the fabric cannot be joined, or the result is too long, it is a

@@ -20,7 +20,7 @@ expect_output() {
 }
 
 expect_output $'softhca0\nsofthca1' ls $class
-expect_output $'uverbs0\nuverbs1' ls //dev/./infiniband//
+expect_output $'rdma_cm\numad0\numad1\nuverbs0\nuverbs1' ls //dev/./infiniband//
 expect_output $'0x1a\n0x3' sh -c 'cat "$0"/*/ports/1/lid' $class
 expect_output $'4: ACTIVE\n5: LinkUp\nInfiniBand' cat $port/{state,phys_state,link_layer}
 expect_output '1: CA' bash -c 'cd "$0" && cat node_type' $class/softhca1

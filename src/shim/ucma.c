@@ -1,0 +1,114 @@
+#include "shim/ucma.h"
+
+#include <errno.h>
+#include <rdma/rdma_user_cm.h>
+#include <string.h>
+
+#include "verbs/session.h"
+#include "verbs/site.h"
+
+struct command {
+	struct rdma_ucm_cmd_hdr header;
+	union {
+		struct rdma_ucm_migrate_id migrate;
+		struct rdma_ucm_set_option option;
+		char bytes[FILE_MAX_BYTES - sizeof(struct rdma_ucm_cmd_hdr)];
+	};
+};
+
+/* Where the address of its response ends, in each command that has one. */
+#define RESPONSE_IN(type) (offsetof(struct type, response) + sizeof(uint64_t))
+static const uint8_t response_ends[] = {
+	[RDMA_USER_CM_CMD_CREATE_ID] = RESPONSE_IN(rdma_ucm_create_id),
+	[RDMA_USER_CM_CMD_DESTROY_ID] = RESPONSE_IN(rdma_ucm_destroy_id),
+	[RDMA_USER_CM_CMD_QUERY_ROUTE] = RESPONSE_IN(rdma_ucm_query),
+	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = RESPONSE_IN(rdma_ucm_init_qp_attr),
+	[RDMA_USER_CM_CMD_GET_EVENT] = RESPONSE_IN(rdma_ucm_get_event),
+	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = RESPONSE_IN(rdma_ucm_join_ip_mcast),
+	[RDMA_USER_CM_CMD_LEAVE_MCAST] = RESPONSE_IN(rdma_ucm_destroy_id),
+	[RDMA_USER_CM_CMD_MIGRATE_ID] = RESPONSE_IN(rdma_ucm_migrate_id),
+	[RDMA_USER_CM_CMD_QUERY] = RESPONSE_IN(rdma_ucm_query),
+	[RDMA_USER_CM_CMD_JOIN_MCAST] = RESPONSE_IN(rdma_ucm_join_mcast),
+};
+
+static int find_response(const struct command *command, struct file_request *request)
+{
+	uint32_t number = command->header.cmd;
+	size_t end = number < ARRAY_SIZE(response_ends) ? response_ends[number] : 0;
+	uint64_t address;
+
+	if (!end)
+		return 0;
+	if (command->header.in < end)
+		return -EINVAL;
+	memcpy(&address, command->bytes + end - sizeof(address), sizeof(address));
+	request->out = (void *)(uintptr_t)address;
+	request->head.room = command->header.out;
+	return address || !command->header.out ? 0 : -EFAULT;
+}
+
+static int name_old_channel(struct command *command, struct file_request *request)
+{
+	if (command->header.in < sizeof(command->migrate))
+		return -EINVAL;
+	struct device_file *other = files_get((int)command->migrate.fd);
+
+	if (!other)
+		return -EINVAL;
+	request->head.other = other->id;
+	files_put(other);
+	return 0;
+}
+
+static int append_option(struct command *command, struct file_request *request)
+{
+	const struct rdma_ucm_set_option *option = &command->option;
+
+	if (command->header.in < sizeof(*option) ||
+	    option->optlen > sizeof(command->bytes) - sizeof(*option))
+		return -EINVAL;
+	if (option->optlen && !option->optval)
+		return -EFAULT;
+	if (option->optlen)
+		memcpy(command->bytes + sizeof(*option), (void *)(uintptr_t)option->optval,
+		       option->optlen);
+	request->in_length = sizeof(command->header) + sizeof(*option) + option->optlen;
+	command->header.in = sizeof(*option);
+	return 0;
+}
+
+static int prepare(struct command *command, struct file_request *request)
+{
+	if (command->header.in > request->in_length - sizeof(command->header))
+		return -EINVAL;
+	if (command->header.cmd == RDMA_USER_CM_CMD_SET_OPTION)
+		return append_option(command, request);
+	int error = find_response(command, request);
+
+	if (!error && command->header.cmd == RDMA_USER_CM_CMD_MIGRATE_ID)
+		error = name_old_channel(command, request);
+	return error;
+}
+
+long ucma_write(struct device_file *file, int fd, const void *bytes, size_t length,
+		const void *caller)
+{
+	struct command command;
+	struct file_request request = { .head.operation = FILE_WRITE,
+					.in = &command,
+					.in_length = length };
+
+	if (length < sizeof(command.header) || length > sizeof(command))
+		return -EINVAL;
+	memcpy(&command, bytes, length);
+	long result = prepare(&command, &request);
+
+	if (result)
+		return result;
+	if (session_join())
+		return -EIO;
+	request.waits = command.header.cmd == RDMA_USER_CM_CMD_GET_EVENT;
+	request.head.site = site_of(caller);
+	result = files_call(file, fd, &request);
+	return result < 0 ? result : (long)length;
+}
