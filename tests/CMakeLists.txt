@@ -91,6 +91,7 @@ endif()
 
 build_programs(findings support PkgConfig::JSON)
 register_variants(findings ${programs})
+target_compile_options(findings_sites PRIVATE -O0)
 
 build_programs(cm support PkgConfig::RDMACM)
 register_variants(cm ${programs})

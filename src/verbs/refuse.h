@@ -4,9 +4,7 @@
 #include <errno.h>
 
 #include "adapter/io.h"
-
-/* The return address of the function that uses it: for a verb, the program's call. */
-#define CALLER __builtin_return_address(0)
+#include "verbs/caller.h"
 
 /* A verb being carried out. */
 struct call {
