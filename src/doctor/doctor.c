@@ -27,7 +27,9 @@ static void take_lost_answer(const struct qp *responder, uint64_t now)
 static void take_drop(const struct qp *sender, uint32_t dest_qpn, const struct evidence *record,
 		      uint64_t now)
 {
-	if (!sender || (sender->service == SERVICE_UD && dest_qpn == QPN_MULTICAST))
+	/* A group's members, the sender included, need not want each of its datagrams. */
+	if (!sender || (sender->service == SERVICE_UD &&
+			(dest_qpn == QPN_MULTICAST || route_is_multicast(&record->route))))
 		return;
 	if (operation_is_response(record->operation))
 		take_lost_answer(sender, now);
@@ -162,4 +164,10 @@ void doctor_stop(void)
 {
 	patients_forget();
 	casebook_close();
+}
+
+void doctor_examine(uint64_t now)
+{
+	patients_check_progress();
+	patients_tick(now);
 }

@@ -12,10 +12,3 @@ void multicast_detach_all(struct qp *qp);
 /* Calls `visit` for each QP that a packet with this route reaches, and returns how many. */
 unsigned int multicast_visit(const struct route *route, void (*visit)(struct qp *qp, void *context),
 			     void *context);
-
-static inline bool route_is_multicast(const struct route *route)
-{
-	if (route->link == LINK_IB)
-		return route->dlid >= LID_MULTICAST_FIRST && route->dlid != LID_PERMISSIVE;
-	return gid_is_multicast(&route->dgid);
-}

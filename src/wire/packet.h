@@ -166,6 +166,13 @@ static inline bool gids_equal(const union ibv_gid *a, const union ibv_gid *b)
 	return !memcmp(a, b, sizeof(*a));
 }
 
+static inline bool route_is_multicast(const struct route *route)
+{
+	if (route->link == LINK_IB)
+		return route->dlid >= LID_MULTICAST_FIRST && route->dlid != LID_PERMISSIVE;
+	return gid_is_multicast(&route->dgid);
+}
+
 /* Bytes from the base transport header to the invariant CRC, both included, of all its packets. */
 uint64_t packet_transport_bytes(const struct packet *packet);
 
