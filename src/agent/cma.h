@@ -118,6 +118,8 @@ void cma_unbind(struct cma_id *id);
 int cma_listen(struct cma_id *id, uint32_t backlog);
 /* Who takes requests to that address and port on the node, or NULL. */
 struct cma_id *cma_listener_on(uint8_t node, uint16_t port_space, const union cma_address *address);
+/* Whether anybody on the node listens on that port, at whichever address. */
+bool cma_port_has_listener(uint8_t node, uint16_t port_space, uint16_t port);
 /* The node with the listener that best fits the id's destination, or 0. `preferred` wins ties. */
 uint8_t cma_listening_node(const struct cma_id *id, uint8_t preferred);
 

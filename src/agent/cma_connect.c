@@ -5,10 +5,16 @@
 
 #include "adapter/fabric.h"
 #include "agent/cma.h"
+#include "agent/cma_early.h"
 #include "agent/gsi.h"
 #include "agent/loop.h"
 
 static struct cm *manager;
+/* About the datagram that the manager is looking at. */
+static struct {
+	bool may_wait;
+	bool waits;
+} arrival;
 
 static bool is_datagram(const struct cma_id *id)
 {
@@ -217,6 +223,19 @@ static bool read_addresses(const struct cm_event *request, union cma_address end
 	return true;
 }
 
+static enum cm_verdict nobody_listens(uint8_t node, uint64_t service)
+{
+	if (arrival.may_wait) {
+		arrival.waits = true;
+		return CM_BACKLOG_FULL;
+	}
+	/* As in Linux, a listener for another address or family makes it a consumer's refusal. */
+	if (service <= UINT32_MAX &&
+	    cma_port_has_listener(node, cm_service_port_space(service), cm_service_port(service)))
+		return CM_REFUSED;
+	return CM_NO_LISTENER;
+}
+
 static enum cm_verdict requested(void *context UNUSED, struct cm_id *connection,
 				 const struct cm_event *request)
 {
@@ -227,7 +246,7 @@ static enum cm_verdict requested(void *context UNUSED, struct cm_id *connection,
 	if (read_addresses(request, ends))
 		listener = cma_listener_on(cm_id_path(connection)->node, port_space, &ends[0]);
 	if (!listener)
-		return CM_NO_LISTENER;
+		return nobody_listens(cm_id_path(connection)->node, request->message->service_id);
 	/* In RDMA_PS_IB, a listener may leave the type open. */
 	if (listener->qp_type && listener->qp_type != cm_id_qp_type(connection))
 		return CM_REFUSED;
@@ -304,9 +323,17 @@ static void transmit(void *context UNUSED, const struct datagram *datagram)
 	gsi_send(datagram);
 }
 
+static bool offer_datagram(const struct datagram *datagram, bool may_wait)
+{
+	arrival.may_wait = may_wait;
+	arrival.waits = false;
+	cm_receive(manager, datagram, clock_now());
+	return !arrival.waits;
+}
+
 static void receive(const struct datagram *datagram)
 {
-	cm_receive(manager, datagram, clock_now());
+	early_deliver(datagram, offer_datagram);
 }
 
 int cma_start(void)
@@ -332,6 +359,7 @@ void cma_stop(void)
 	if (!manager)
 		return;
 	gsi_listen(MAD_CLASS_CM, NULL);
+	early_stop();
 	cm_destroy(manager);
 	manager = NULL;
 	timer_set(&timer, NEVER);

@@ -176,6 +176,18 @@ struct cma_id *cma_listener_on(uint8_t node, uint16_t port_space, const union cm
 	return NULL;
 }
 
+bool cma_port_has_listener(uint8_t node, uint16_t port_space, uint16_t port)
+{
+	const struct cma_id *id;
+
+	LIST_FOREACH(id, &holders[port % BUCKETS], in_port) {
+		if (id->state == CMA_LISTENING && id->port_space == port_space &&
+		    cma_address_port(&id->source) == port && is_on(id, node))
+			return true;
+	}
+	return false;
+}
+
 uint8_t cma_listening_node(const struct cma_id *id, uint8_t preferred)
 {
 	union cma_address target = cma_address_as_destination(&id->destination);

@@ -30,6 +30,23 @@ static void requests_beyond_the_backlog_get_in_later(UNUSED void **state)
 			REJECT_BY_CONSUMER);
 }
 
+static void a_request_waits_a_moment_for_its_listener(UNUSED void **state)
+{
+	struct rdma_cm_id *other = listen_on(NODE_2, RDMA_PS_TCP, 1);
+	struct rdma_cm_id *late = id_open(channel_open(), RDMA_PS_TCP);
+	struct rdma_cm_id *follower = resolve_to(NODE_1, NODE_2, port_of(other), RDMA_PS_TCP);
+	struct rdma_cm_id *client;
+
+	id_create_qp(follower);
+	assert_int_equal(rdma_bind_addr(late, address(NODE_2, 0)), 0);
+	client = send_request(NODE_2, late);
+	/* Once a later request has arrived, so has the first. */
+	assert_int_equal(rdma_connect(follower, NULL), 0);
+	wait_readable(other->channel->fd);
+	assert_int_equal(rdma_listen(late, 1), 0);
+	establish(late, client);
+}
+
 static void a_connection_outlives_its_listener(UNUSED void **state)
 {
 	struct rdma_cm_id *listener = listen_on(NODE_2, RDMA_PS_TCP, 1);
@@ -197,6 +214,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(requests_beyond_the_backlog_get_in_later),
+		TEST(a_request_waits_a_moment_for_its_listener),
 		TEST(a_connection_outlives_its_listener),
 		TEST(synchronous_calls_return_when_connected),
 		TEST(a_synchronous_connect_to_nobody_is_refused),

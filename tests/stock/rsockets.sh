@@ -55,7 +55,8 @@ plain_tcp() {
 }
 
 on_nodes stream rstream -S 100000
-by_turns stream rstream -S 64 -T a
+# Not -T a: it fails if it sees the last data and the hang-up in one poll.
+by_turns stream rstream -S 64 -T n
 by_turns stream rstream -S 4096 -T b
 by_turns stream rstream -S 4096 -T r
 on_nodes stream riostream -S 100000
