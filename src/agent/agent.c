@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 
 #include "agent/calls.h"
+#include "agent/cma.h"
 #include "agent/events.h"
 #include "agent/files.h"
 #include "agent/greetings.h"
@@ -113,6 +114,7 @@ static void stop(void)
 	home_leave(agent.home, true);
 	clients_stop();
 	files_stop();
+	cma_stop();
 	processes_stop();
 	for (uint32_t slot = 1; slot < contexts; slot++)
 		events_close(slots_record(OBJECT_CONTEXT, slot));

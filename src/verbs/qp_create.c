@@ -58,6 +58,10 @@ static struct ibv_qp_init_attr_ex relevant_attributes(const struct ibv_qp_init_a
 	init.send_cq = given->send_cq;
 	init.sq_sig_all = given->sq_sig_all;
 	init.cap = given->cap;
+	/* On cards, inline bytes may fill the room of the gather list, and programs count on it. */
+	if (init.cap.max_send_sge <= SPAN_MAX_PIECES)
+		init.cap.max_inline_data = max_u64(init.cap.max_inline_data,
+						   init.cap.max_send_sge * sizeof(struct ibv_sge));
 	if (has_receive_cq(init.qp_type)) {
 		init.recv_cq = given->recv_cq;
 		init.srq = given->srq;
@@ -192,8 +196,12 @@ static struct ibv_qp *create_qp(const struct call *call, struct user_context *co
 	const struct ibv_qp_init_attr_ex init = relevant_attributes(given);
 	struct ibv_qp *qp = make_qp(call, context, &init, 0);
 
-	if (qp)
-		*granted = init.cap;
+	if (!qp)
+		return NULL;
+	/* An XRC target uses no PD, but librdmacm reads back the one that it gave. */
+	if (given->comp_mask & IBV_QP_INIT_ATTR_PD)
+		qp->pd = given->pd;
+	*granted = init.cap;
 	return qp;
 }
 

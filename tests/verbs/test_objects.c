@@ -18,7 +18,7 @@ static void queues_are_granted_exactly_as_asked(UNUSED void **state)
 	struct endpoint *a =
 		endpoint_open((struct endpoint_options){ .no_qp = true, .cq_depth = 11 });
 	struct ibv_qp_init_attr init = small_qp(a);
-	const struct ibv_qp_cap asked = init.cap;
+	struct ibv_qp_cap asked = init.cap;
 	struct ibv_qp_attr attributes;
 
 	assert_int_equal(a->send_cq->cqe, 11);
@@ -26,6 +26,8 @@ static void queues_are_granted_exactly_as_asked(UNUSED void **state)
 	a->qp = ibv_create_qp(a->pd, &init);
 	require(a->qp);
 	assert_ptr_equal(a->qp->qp_context, a);
+	/* Only the inline size may grow: to the room that the gather list takes anyway. */
+	asked.max_inline_data = asked.max_send_sge * sizeof(struct ibv_sge);
 	assert_memory_equal(&init.cap, &asked, sizeof(asked));
 	assert_int_equal(ibv_query_qp(a->qp, &attributes, IBV_QP_CAP, &init), 0);
 	assert_memory_equal(&attributes.cap, &asked, sizeof(asked));
