@@ -10,7 +10,9 @@
 #include "agent/nodes.h"
 #include "agent/port.h"
 #include "agent/processes.h"
+#include "agent/status.h"
 #include "agent/sysfs.h"
+#include "agent/why.h"
 #include "agent/work.h"
 #include "doctor/doctor.h"
 #include "link/multicast.h"
@@ -172,6 +174,8 @@ static const struct call {
 	[RPC_FILE_CALL] = { files_answer_call, ROLE_PROCESS, ANY_LENGTH },
 	[RPC_FILE_CLOSE] = { files_answer_close, ROLE_PROCESS, sizeof(struct rpc_file) },
 	[RPC_PORT] = { port_answer, ANY_ROLE, sizeof(struct rpc_port) },
+	[RPC_WHY] = { why_answer, ROLE_TOOL, 0 },
+	[RPC_STATUS] = { status_answer, ROLE_TOOL, 0 },
 };
 
 static int check(const struct client *client, const struct rpc_message *request)

@@ -125,6 +125,16 @@ void clients_publish(uint64_t run, const char *json, size_t length)
 	}
 }
 
+bool clients_have_run(uint64_t run)
+{
+	const struct client *client;
+
+	LIST_FOREACH(client, &clients, link)
+		if (client->role == ROLE_RUN && client->run == run)
+			return true;
+	return false;
+}
+
 static void disconnect(struct client *client)
 {
 	LIST_REMOVE(client, link);

@@ -108,6 +108,7 @@ struct cma_id *cma_id_create(struct cma_channel *channel, uint32_t process, uint
 void cma_id_destroy(struct cma_id *id);
 /* NULL unless the channel has that id. */
 struct cma_id *cma_id_find(const struct cma_channel *channel, uint32_t handle);
+void cma_ids_visit(void (*visit)(const struct cma_id *id, void *context), void *context);
 /* Moves the id with its waiting events. */
 void cma_id_migrate(struct cma_id *id, struct cma_channel *channel);
 

@@ -89,6 +89,13 @@ struct cma_id *cma_id_find(const struct cma_channel *channel, uint32_t handle)
 	return id && id->announced && id->channel == channel ? id : NULL;
 }
 
+void cma_ids_visit(void (*visit)(const struct cma_id *id, void *context), void *context)
+{
+	for (uint32_t handle = 0; handle < table.capacity; handle++)
+		if (table.ids[handle])
+			visit(table.ids[handle], context);
+}
+
 void cma_id_migrate(struct cma_id *id, struct cma_channel *channel)
 {
 	if (id->channel == channel)

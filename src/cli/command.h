@@ -22,6 +22,8 @@ struct options {
 	bool strict;
 	bool verbose;
 	bool quiet;
+	bool json;
+	bool watch;
 	bool help;
 	struct option_list {
 		const char **values;
@@ -43,6 +45,8 @@ enum option_id {
 	OPTION_DEBUG,
 	OPTION_VERBOSE,
 	OPTION_QUIET,
+	OPTION_JSON,
+	OPTION_WATCH,
 	OPTION_DETACH,
 	OPTION_HELP,
 	OPTION_IDS,
@@ -61,6 +65,8 @@ struct command {
 };
 
 extern const struct command run_command;
+extern const struct command why_command;
+extern const struct command status_command;
 extern const struct command port_command;
 extern const struct command env_command;
 extern const struct command agent_command;
@@ -71,7 +77,7 @@ int options_parse(struct options *options, const struct command *command, int ar
 void options_free(struct options *options);
 void options_print_help(const struct command *command);
 
-/* One line on stderr, behind "softhca: ". */
+/* One line on stderr, behind "softhca: ", and safe for a terminal. */
 void say(const char *format, ...) PRINTF(1, 2);
 
 /* Says the reason, and returns EXIT_OURS. */

@@ -1,5 +1,6 @@
 #include "cli/fabric.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -209,4 +210,54 @@ int fabric_choose(struct choice *choice, const struct options *options, struct r
 		return reason_set_errno(reason, -errno,
 					"cannot find myself through /proc/self/exe");
 	return check_usable(settings->directory, reason);
+}
+
+static void visit_named(const char *base, fabric_visitor *visit, void *context)
+{
+	DIR *listing = opendir(base);
+
+	if (!listing)
+		return;
+	for (const struct dirent *entry; (entry = readdir(listing));) {
+		const char *name = entry->d_name;
+		char path[PATH_MAX];
+
+		snprintf(path, sizeof(path), "%s", base);
+		if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
+		    !append_name(path, name, strlen(name)) && is_own_directory(path))
+			visit(path, context);
+	}
+	closedir(listing);
+}
+
+/* A fabric in a directory of the user's choice shows only in the kernel's list of sockets. */
+static void visit_listening(fabric_visitor *visit, void *context)
+{
+	static const char ending[] = "/" HOME_FOLDER "/" HOME_SOCKET "\n";
+	FILE *sockets = fopen("/proc/net/unix", "re");
+	char line[PATH_MAX];
+
+	if (!sockets)
+		return;
+	while (fgets(line, sizeof(line), sockets)) {
+		char *path = strchr(line, '/');
+		char *end = path && path > line && path[-1] == ' ' ? strstr(path, ending) : NULL;
+
+		if (!end)
+			continue;
+		*end = '\0';
+		if (is_own_directory(path))
+			visit(path, context);
+	}
+	fclose(sockets);
+}
+
+void fabric_visit_all(fabric_visitor *visit, void *context)
+{
+	char base[PATH_MAX];
+
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+		if (base_in(i, base))
+			visit_named(base, visit, context);
+	visit_listening(visit, context);
 }

@@ -8,10 +8,7 @@
 #include "cli/command.h"
 
 static const struct command *const commands[] = {
-	&run_command,
-	&port_command,
-	&env_command,
-	&agent_command,
+	&run_command, &why_command, &status_command, &port_command, &env_command, &agent_command,
 };
 
 /*

@@ -44,6 +44,8 @@ static const struct option_spec specs[OPTION_IDS] = {
 			   "for gdb: the agent does all the work; timers wait for a stopped peer" },
 	[OPTION_VERBOSE] = { "verbose", NULL, FIELD(verbose), "print notes too", 'v' },
 	[OPTION_QUIET] = { "quiet", NULL, FIELD(quiet), "print less", 'q' },
+	[OPTION_JSON] = { "json", NULL, FIELD(json), "print JSON, one object a line" },
+	[OPTION_WATCH] = { "watch", NULL, FIELD(watch), "look again each second, until Ctrl-C" },
 	[OPTION_DETACH] = { SPAWN_OPTION, "FD", FIELD(detach) },
 	[OPTION_HELP] = { "help", NULL, FIELD(help), "show this help", 'h' },
 };

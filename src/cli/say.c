@@ -2,6 +2,9 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+
+#include "doctor/text.h"
 
 void say(const char *format, ...)
 {
@@ -11,8 +14,11 @@ void say(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
+	char *printable = text_printable(text);
+
 	/* In one write, because the command shares this stream. */
-	fprintf(stderr, "softhca: %s\n", text);
+	fprintf(stderr, "softhca: %s\n", printable ?: "out of memory");
+	free(printable);
 }
 
 int fail(const struct reason *reason)

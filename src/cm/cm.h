@@ -136,6 +136,8 @@ void *cm_id_user(const struct cm_id *id);
 const struct cm_path *cm_id_path(const struct cm_id *id);
 /* IBV_QPT_RC, _UC, _XRC_SEND (active), _XRC_RECV (passive), or _UD for a lookup. */
 enum ibv_qp_type cm_id_qp_type(const struct cm_id *id);
+/* For people: "connecting", "established", "disconnecting" or "closed". */
+const char *cm_id_phase(const struct cm_id *id);
 /* 0 until known. */
 uint32_t cm_id_local_qpn(const struct cm_id *id);
 uint32_t cm_id_remote_qpn(const struct cm_id *id);

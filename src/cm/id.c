@@ -107,6 +107,17 @@ enum ibv_qp_type cm_id_qp_type(const struct cm_id *id)
 	return id->qp_type;
 }
 
+const char *cm_id_phase(const struct cm_id *id)
+{
+	if (id->state == CM_ESTABLISHED)
+		return "established";
+	if (id->state == CM_DREQ_SENT || id->state == CM_DREQ_RECEIVED)
+		return "disconnecting";
+	if (id->state == CM_IDLE || id->state == CM_TIMEWAIT || id->state == CM_LOOKUP_ANSWERED)
+		return "closed";
+	return "connecting";
+}
+
 uint32_t cm_id_local_qpn(const struct cm_id *id)
 {
 	return id->local_qpn;

@@ -174,12 +174,12 @@ uint64_t casebook_tick(uint64_t now)
 	return book.due;
 }
 
-void casebook_visit(void (*visit)(struct json_object *finding, void *context), void *context)
+void casebook_visit(casebook_visitor *visit, void *context)
 {
 	for (size_t i = 0; i < book.count; i++) {
 		struct json_object *json = entry_to_json(book.entries[i]);
 
-		visit(json, context);
+		visit(&book.entries[i]->finding, json, context);
 		json_object_put(json);
 	}
 }

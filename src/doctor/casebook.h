@@ -28,5 +28,8 @@ void casebook_flush(void);
 /* Publishes the counts that have waited long enough. Returns when it is next due, or NEVER. */
 uint64_t casebook_tick(uint64_t now);
 
-/* Shows each case in its JSON form, oldest first. */
-void casebook_visit(void (*visit)(struct json_object *finding, void *context), void *context);
+typedef void casebook_visitor(const struct finding *finding, struct json_object *json,
+			      void *context);
+
+/* Shows each case with its JSON form, oldest first. */
+void casebook_visit(casebook_visitor *visit, void *context);

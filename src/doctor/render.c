@@ -16,7 +16,7 @@ struct page {
 	size_t column;
 };
 
-static bool wants_colour(FILE *stream)
+bool render_wants_colour(FILE *stream)
 {
 	const char *refusal = getenv("NO_COLOR");
 	const char *terminal = getenv("TERM");
@@ -75,7 +75,7 @@ void render_finding(FILE *stream, struct json_object *finding)
 	uint64_t count = finding_json_number(finding, "count");
 	struct page page = { 0 };
 
-	add_head(&page, finding, finding_json_text(finding, "message"), wants_colour(stream));
+	add_head(&page, finding, finding_json_text(finding, "message"), render_wants_colour(stream));
 	add_detail(&page, "you see:", finding_json_text(finding, "symptom"));
 	add_detail(&page, "because:", finding_json_text(finding, "because"));
 	add_detail(&page, "fix:", finding_json_text(finding, "fix"));
@@ -88,6 +88,6 @@ void render_update(FILE *stream, struct json_object *finding, const char *news)
 {
 	struct page page = { 0 };
 
-	add_head(&page, finding, news, wants_colour(stream));
+	add_head(&page, finding, news, render_wants_colour(stream));
 	fputs(page.text, stream);
 }

@@ -5,6 +5,9 @@
 
 #include "doctor/finding.h"
 
+/* Whether the stream is a terminal that has colour, and NO_COLOR does not forbid it. */
+bool render_wants_colour(FILE *stream);
+
 /* Each uses one write, because the command shares the stream, and colour only on a terminal. */
 void render_finding(FILE *stream, struct json_object *finding);
 

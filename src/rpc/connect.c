@@ -13,6 +13,8 @@
 #include "rpc/spawn.h"
 
 #define AGENT_PATIENCE (20 * SECOND)
+/* Somebody is waiting at a prompt, and loses nothing by asking again. */
+#define TOOL_PATIENCE (5 * SECOND)
 /* Longer, because the run may itself be waiting for the agent. */
 #define WAKE_PATIENCE (2 * AGENT_PATIENCE)
 #define TELL_PATIENCE (10 * SECOND)
@@ -80,7 +82,8 @@ static int greet(int fd, const struct settings *settings, const struct rpc_messa
 {
 	char body[2 * sizeof(struct reason)];
 	struct rpc_message answer = { .body = body, .length = sizeof(body) };
-	int error = call_within(fd, greeting, &answer, AGENT_PATIENCE);
+	int error = call_within(fd, greeting, &answer,
+				greeting->op == RPC_HELLO_TOOL ? TOOL_PATIENCE : AGENT_PATIENCE);
 
 	if (error == -ECONNRESET || error == -EPIPE)
 		return -ENOENT;

@@ -38,6 +38,10 @@ enum rpc_op {
 	RPC_FILE_CLOSE,
 	/* struct rpc_port -> nothing, or a struct reason. */
 	RPC_PORT,
+	/* Nothing -> a file with the findings of live processes and runs, one line of JSON each. */
+	RPC_WHY,
+	/* Nothing -> a file with the fabric's state, as one line of JSON. */
+	RPC_STATUS,
 	RPC_OPS,
 };
 

@@ -82,7 +82,8 @@ static void a_stall_stands_until_the_last_one_resolves(UNUSED void **state)
 	assert_string_equal(finding_json_text(published, "severity"), "note");
 }
 
-static void count_errors(struct json_object *finding, void *counts)
+static void count_errors(const struct finding *plain UNUSED, struct json_object *finding,
+			 void *counts)
 {
 	((size_t *)counts)[!strcmp(finding_json_text(finding, "severity"), "error")]++;
 }

@@ -1,0 +1,7 @@
+/* The agent's side of `softhca why`: the findings that still concern somebody. */
+#pragma once
+
+#include "agent/clients.h"
+
+/* Answers RPC_WHY. */
+void why_answer(struct client *client, const struct rpc_message *request);
