@@ -38,17 +38,20 @@ server_is_ready_or_ended() {
 # start_server COMMAND...
 start_server() {
 	echo "on $NODES node(s): $*"
-	rm -f "$TMP"/*.log "$TMP/listening"
+	rm -f "$TMP"/*.log
 	start_side server "$NODES" "$@"
 	SERVER_JOB=$!
+}
+
+has_cm_listener() {
+	[[ $("$SOFTHCA" status --fabric "$FABRIC" --json) == *'"cm_listeners":[{'* ]]
 }
 
 # serve COMMAND...: starts a server, and returns once it listens.
 serve() {
 	need "$1"
-	ANNOUNCE_LISTEN=$TMP/listening LD_PRELOAD=$SOFTHCA_BUILD/tests/bin/libannounce_listen.so \
-		start_server "$@"
-	wait_for server_is_ready_or_ended test -e "$TMP/listening"
+	start_server "$@"
+	wait_for server_is_ready_or_ended has_cm_listener
 }
 
 # serve_until REGEX COMMAND...: starts a server, and returns once it has printed that.
