@@ -278,6 +278,13 @@ const struct cqe *cq_peek(struct cq *cq)
 	}
 }
 
+const struct cqe *cq_inspect(const struct cq *cq, uint32_t index)
+{
+	uint32_t ticket = ticket_of(load_acquire(&cq->head)) + index;
+
+	return index < cq->capacity && is_published(cq, ticket) ? entry_at(cq, ticket) : NULL;
+}
+
 void cq_consume(struct cq *cq, const struct cqe *entry)
 {
 	uint32_t queue = entry->queue;

@@ -92,9 +92,15 @@ struct cq {
 	_Atomic uint32_t events_acknowledged;
 	/* The last ibv_req_notify_cq. */
 	uint64_t armed_at;
+	/* The last ibv_ack_cq_events. */
+	uint64_t acknowledged_at;
 
 	/* The consumer's, in the form of `tail`. */
 	OWN_LINE _Atomic uint64_t head;
+
+	/* For the doctor alone: the last thread to get a completion, and polls that got none. */
+	OWN_LINE _Atomic int32_t poller;
+	_Atomic uint32_t empty_polls;
 };
 
 /* The channel's descriptor counts events; this says which queues they came from, in order. */
@@ -102,6 +108,11 @@ struct channel {
 	struct object object;
 	_Atomic uint32_t hint_count;
 	_Atomic uint32_t hints[CHANNEL_HINTS];
+	/* For the doctor: the program's descriptor; who last found no event without blocking, when.
+	 */
+	int32_t descriptor;
+	_Atomic int32_t asker;
+	_Atomic uint64_t asked_in_vain;
 };
 
 /* An entry that a producer has claimed, and must publish. */
@@ -132,6 +143,9 @@ void cq_consume(struct cq *cq, const struct cqe *entry);
 void cq_arm(struct cq *cq, bool solicited_only);
 /* Delivers all bytes that wait, and removes the entries of the QP `qpn` or the SRQ `srq`. */
 void cq_sweep(struct cq *cq, uint32_t qpn, uint32_t srq);
+
+/* For the doctor: the entry that waits at this distance from the head, or NULL. */
+const struct cqe *cq_inspect(const struct cq *cq, uint32_t index);
 
 /* Entries claimed and not yet polled. */
 static inline uint32_t cq_depth(const struct cq *cq)

@@ -91,4 +91,6 @@ struct worker {
 	/* Offsets in the fabric of the objects that it uses at this moment. */
 	_Atomic uint32_t holds[WORKER_HOLDS];
 	struct wait wait;
+	/* The thread's id, as its process sees it. */
+	int32_t thread;
 };

@@ -2,7 +2,12 @@
 #include "doctor/doctor.h"
 
 #include "doctor/casebook.h"
+#include "doctor/failure.h"
+#include "doctor/fault.h"
+#include "doctor/mapping.h"
 #include "doctor/patient.h"
+#include "doctor/refusal.h"
+#include "doctor/watchdog.h"
 
 /* `qp` is the one that the record names. */
 typedef void handler(const struct qp *qp, const struct evidence *record, uint64_t now);
@@ -47,23 +52,6 @@ static void take_arrival_drop(const struct qp *qp, const struct evidence *record
 	take_drop(sender_of(qp, record), qp->qpn, record, now);
 }
 
-static void take_memory_fault(const struct qp *qp, const struct evidence *record,
-			      UNUSED uint64_t now)
-{
-	bool remote = record->values[MEMORY_USE] == KEY_USE_REMOTE;
-	const struct qp *user = remote ? sender_of(qp, record) : qp;
-	struct finding finding;
-
-	if (!user || !diagnose_memory(&finding, record, qp, user))
-		return;
-	if (remote && !service_is_reliable(user->service)) {
-		APPEND(finding.symptom, "the write succeeds, and nothing arrives");
-		casebook_add(&finding, WEIGHT_ERROR, 1);
-	} else {
-		patient_failed(user, &finding);
-	}
-}
-
 static void take_retries_exceeded(const struct qp *qp, const struct evidence *record,
 				  UNUSED uint64_t now)
 {
@@ -87,7 +75,7 @@ static void take_rnr_retries_exceeded(const struct qp *qp, UNUSED const struct e
 static void take_polled_failure(const struct qp *qp, const struct evidence *record,
 				UNUSED uint64_t now)
 {
-	patient_polled(qp, record);
+	failure_polled(qp, record);
 }
 
 static void take_modification(const struct qp *qp, const struct evidence *record,
@@ -114,8 +102,28 @@ static handler *const handlers[CAUSE_COUNT] = {
 	[CAUSE_PSN_BEHIND] = take_arrival_drop,
 	[CAUSE_STRAY_RESPONSE] = take_arrival_drop,
 	[CAUSE_NO_RECEIVE] = take_arrival_drop,
-	[CAUSE_UNKNOWN_KEY] = take_memory_fault,
-	[CAUSE_OUT_OF_BOUNDS] = take_memory_fault,
+	[CAUSE_WRONG_QKEY] = take_arrival_drop,
+	[CAUSE_OPCODE_SEQUENCE] = take_fault,
+	[CAUSE_WRONG_MTU] = take_fault,
+	[CAUSE_WRONG_LENGTH] = take_fault,
+	[CAUSE_QP_ACCESS] = take_fault,
+	[CAUSE_ATOMIC_MISALIGNED] = take_fault,
+	[CAUSE_NO_READ_RESOURCE] = take_fault,
+	[CAUSE_BAD_SRQN] = take_fault,
+	[CAUSE_RECEIVE_TOO_SMALL] = take_fault,
+	[CAUSE_UNKNOWN_KEY] = take_fault,
+	[CAUSE_STALE_KEY] = take_fault,
+	[CAUSE_OTHER_KEY] = take_fault,
+	[CAUSE_WRONG_PD] = take_fault,
+	[CAUSE_OUT_OF_BOUNDS] = take_fault,
+	[CAUSE_REGION_ACCESS] = take_fault,
+	[CAUSE_MESSAGE_TOO_LONG] = take_fault,
+	[CAUSE_NO_READ_DEPTH] = take_fault,
+	[CAUSE_BAD_RESPONSE] = take_fault,
+	[CAUSE_HOLDER_DIED] = take_fault,
+	[CAUSE_REMOTE_NAK] = take_remote_nak,
+	[CAUSE_CQ_OVERRUN] = take_cq_overrun,
+	[CAUSE_UNMAPPED] = take_unmapped,
 	[CAUSE_RETRIES_EXCEEDED] = take_retries_exceeded,
 	[CAUSE_RNR_RETRIES_EXCEEDED] = take_rnr_retries_exceeded,
 	[CAUSE_POLLED_FAILURE] = take_polled_failure,
@@ -130,27 +138,31 @@ void doctor_take(const struct evidence *record, uint64_t now)
 		return;
 	const struct qp *qp = qp_find(record->qpn);
 
+	refusal_remember(record, now);
 	if (diagnose_refusal(&finding, record))
-		casebook_add(&finding, WEIGHT_NOTE, record->repeats / 2 ?: 1);
+		casebook_add(&finding, weigh_refusal(&finding, record, now),
+			     record->repeats / 2 ?: 1);
 	else if (qp && handlers[record->cause])
 		handlers[record->cause](qp, record, now);
 }
 
-void doctor_object_ending(enum object_kind kind, const struct object *object, UNUSED uint64_t now)
+void doctor_object_ending(enum object_kind kind, const struct object *object, uint64_t now)
 {
+	watchdog_object_ending(kind, object, now);
 	if (kind == OBJECT_QP)
 		patient_discharge(&fabric->qps[object->slot]);
 }
 
-void doctor_finish_run(UNUSED uint64_t run, UNUSED uint64_t now)
+void doctor_finish_run(UNUSED uint64_t run, uint64_t now)
 {
+	watchdog_examine(now);
 	patients_check_progress();
 	casebook_flush();
 }
 
 uint64_t doctor_tick(uint64_t now)
 {
-	uint64_t due = patients_tick(now);
+	uint64_t due = min_u64(patients_tick(now), watchdog_tick(now));
 
 	return min_u64(due, casebook_tick(now));
 }
@@ -163,6 +175,7 @@ void doctor_start(doctor_publish *publish)
 void doctor_stop(void)
 {
 	patients_forget();
+	watchdog_stop();
 	casebook_close();
 }
 
@@ -170,4 +183,5 @@ void doctor_examine(uint64_t now)
 {
 	patients_check_progress();
 	patients_tick(now);
+	watchdog_examine(now);
 }

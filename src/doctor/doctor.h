@@ -23,3 +23,6 @@ void doctor_finish_run(uint64_t run, uint64_t now);
 
 /* Called whenever the agent wakes, so it must be cheap. Returns when it is next due, or NEVER. */
 uint64_t doctor_tick(uint64_t now);
+
+/* Brings every check for stalls up to date, whether or not it is due. */
+void doctor_examine(uint64_t now);

@@ -33,7 +33,7 @@ enum {
 	X(ATOMIC_MISALIGNED, "address")                                                    \
 	X(NO_READ_RESOURCE, "max_dest_rd_atomic")                                          \
 	X(BAD_SRQN, "srqn")                                                                \
-	X(RECEIVE_TOO_SMALL, "bytes", "room", "wr_id")                                     \
+	X(RECEIVE_TOO_SMALL, "bytes", "room", "wr_id", "more_follows")                     \
 	/* Memory, at `qpn`. `use` is an enum key_use. */                                  \
 	X(UNKNOWN_KEY, "key", "address", "length", "use", "needed")                        \
 	X(STALE_KEY, "key", "address", "length", "use", "needed")                          \
@@ -49,10 +49,10 @@ enum {
 	X(RETRIES_EXCEEDED, "retry_cnt", "timeout", "wr_id")                               \
 	X(RNR_RETRIES_EXCEEDED, "rnr_retry", "wr_id")                                      \
 	X(REMOTE_NAK, "syndrome", "wr_id")                                                 \
-	X(CQ_OVERRUN, "cq", "entries")                                                     \
+	X(CQ_OVERRUN, "cq", "entries", "flushing")                                         \
 	X(HOLDER_DIED, "process")                                                          \
 	/* The program, at `site`, polled the first failed completion of a QP. */          \
-	X(POLLED_FAILURE, "status", "wr_id", "is_receive", "cq")                           \
+	X(POLLED_FAILURE, "status", "wr_id", "is_receive", "cq", "closing")                \
 	/* The program changed the state of `qpn` at `site`: to RTR, RTS, ERR or RESET. */ \
 	X(QP_MODIFIED, "from", "to")                                                       \
 	/* Refused calls, with `error`, `site` and a sentence in `text`. */                \
@@ -64,10 +64,15 @@ enum {
 	X(GRH_MISSING, NULL)                                                               \
 	X(BAD_GID_INDEX, "sgid_index")                                                     \
 	X(POST_IN_WRONG_STATE, "state", "is_receive")                                      \
-	X(SQ_FULL, "depth")                                                                \
+	X(SQ_FULL, "depth", "in_flight", "unsignaled", "unpolled", "can_drain")            \
 	X(RQ_FULL, "depth")                                                                \
 	X(INLINE_TOO_BIG, "bytes", "limit")                                                \
 	X(TOO_MANY_SGES, "asked", "limit")                                                 \
+	X(CM_PRIVATE_DATA, "bytes", "limit") \
+	/* A registration that succeeded, and would not have on a card. */ \
+	X(MEMLOCK_LIMIT, "pinned", "limit") \
+	/* A use of pages that were unmapped or replaced after their registration. */ \
+	X(REMAPPED, "key", "address", "length", "use") \
 	X(INHERITED_OBJECT, NULL)
 
 enum cause {

@@ -32,11 +32,22 @@ static const struct {
 	FIELD(IBV_QP_DEST_QPN, dest_qp_num),
 };
 
+enum {
+	TRIES_BEFORE_RINGING = 250
+};
+
 static void wait_for(struct crank *crank, struct lock *lock)
 {
+	unsigned int tries = 0;
+
 	for (unsigned int round = 0; !lock_try(lock, crank->io.number); backoff(&round)) {
 		uint32_t holder = lock_holder(lock);
 
+		/* The holder may be stopped, which the doctor can tell only while it is awake. */
+		if (++tries == TRIES_BEFORE_RINGING) {
+			crank->io.wake_agent = true;
+			crank_ring(crank);
+		}
 		if (holder && fabric_is_dead() &&
 		    atomic_load(&fabric->workers[holder].taken_by) != crank->io.process + 1)
 			lock_drop(lock);
@@ -121,6 +132,7 @@ static void enter(struct io *io, struct qp *qp, enum ibv_qp_state from, enum ibv
 	if (to != IBV_QPS_ERR) {
 		history->failure = CAUSE_NONE;
 		atomic_store(&history->failure_polled, false);
+		atomic_store(&history->closing, false);
 	}
 }
 
@@ -151,6 +163,10 @@ void transition_apply(struct crank *crank, struct qp *qp, const struct ibv_qp_at
 	if (from == IBV_QPS_RESET && to != from)
 		memset(&qp->attr, 0, sizeof(qp->attr));
 	store_attributes(qp, attr, mask);
+	if (mask & IBV_QP_ACCESS_FLAGS)
+		qp->history.access_at = site;
+	if ((mask & IBV_QP_STATE) && to == IBV_QPS_ERR)
+		atomic_store(&qp->history.closing, true);
 	if (to != from) {
 		/* Whatever is left to flush in SQE must not be sent in RTS. */
 		if (from == IBV_QPS_SQE && to == IBV_QPS_RTS)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/uio.h>
 
+#include "os/clock.h"
 #include "os/sys.h"
 #include "verbs/descriptors.h"
 #include "verbs/site.h"
@@ -32,6 +33,7 @@ EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *ibv_
 	}
 	channel->ibv = (struct ibv_comp_channel){ .context = ibv_context, .fd = fd };
 	channel->shared = &fabric->channels[channel->handle.id.slot];
+	channel->shared->descriptor = fd;
 	descriptors_set_own_channel(channel->handle.id.slot, fd);
 	handle_publish(&channel->handle);
 	return &channel->ibv;
@@ -216,8 +218,11 @@ static int await_token(const struct call *call, const struct user_channel *chann
 
 	if (result < 0)
 		return (int)result;
-	if (result & O_NONBLOCK)
+	if (result & O_NONBLOCK) {
+		store_relaxed(&channel->shared->asker, thread_id());
+		store_relaxed(&channel->shared->asked_in_vain, clock_now());
 		return -EAGAIN;
+	}
 	id.site = site_of(call->caller);
 	thread_begin_wait(WAIT_CQ_EVENT, &id, 0);
 	block(watches, &result);
@@ -260,8 +265,10 @@ EXPORT void ibv_ack_cq_events(struct ibv_cq *ibv_cq, unsigned int count)
 	struct user_cq *cq = user_cq(ibv_cq);
 
 	handles_lock();
-	if (handle_is_ours(&cq->handle) && handle_object(&cq->handle))
+	if (handle_is_ours(&cq->handle) && handle_object(&cq->handle)) {
+		cq->shared->acknowledged_at = (uintptr_t)CALLER;
 		atomic_fetch_add(&cq->shared->events_acknowledged, count);
+	}
 	ibv_cq->comp_events_completed += count;
 	handle_acknowledge(&cq->unacknowledged_completion_events, count);
 	handles_unlock();

@@ -27,15 +27,16 @@ static void fill_success(struct ibv_wc *wc, const struct cqe *entry)
 	};
 }
 
-static void record_failure(const struct user_cq *cq, const struct ibv_wc *wc, bool is_receive,
-			   const void *caller)
+static void record_failure(const struct user_cq *cq, const struct qp *qp, const struct ibv_wc *wc,
+			   bool is_receive, const void *caller)
 {
 	struct evidence record = {
 		.cause = CAUSE_POLLED_FAILURE,
 		.site = site_of(caller),
 		.qpn = wc->qp_num,
 		.repeats = 1,
-		.values = { wc->status, wc->wr_id, is_receive, cq->handle.id.slot },
+		.values = { wc->status, wc->wr_id, is_receive, cq->handle.id.slot,
+			    atomic_load(&qp->history.closing) },
 	};
 
 	thread_record(&record, true);
@@ -57,7 +58,7 @@ static COLD void take_failure(struct user_cq *cq, const struct cqe *entry, struc
 	if (!qp || atomic_exchange(&qp->history.failure_polled, true))
 		return;
 	spin_unlock(&cq->poll_lock);
-	record_failure(cq, wc, is_receive, caller);
+	record_failure(cq, qp, wc, is_receive, caller);
 	spin_lock(&cq->poll_lock);
 }
 
@@ -96,8 +97,12 @@ int verbs_poll_cq(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *completions)
 	int count = take_completions(cq, wanted, completions, CALLER);
 
 	idle_note_poll(&this_thread.idleness, count == 0);
-	if (count)
+	if (count) {
+		store_relaxed(&cq->shared->poller, thread_id());
 		return count;
+	}
+	/* Not an atomic addition: the doctor only looks for a change. */
+	store_relaxed(&cq->shared->empty_polls, load_relaxed(&cq->shared->empty_polls) + 1);
 	if (unlikely(session_is_dead()))
 		return poll_without_agent(cq, wanted, completions, CALLER);
 	session_mend_lifeline();
@@ -110,6 +115,7 @@ int verbs_req_notify_cq(struct ibv_cq *ibv_cq, int solicited_only)
 
 	if (unlikely(!handle_is_ours(&cq->handle)))
 		return as_errno(refuse_not_ours(&CALL_NAMED("ibv_req_notify_cq"), &cq->handle));
+	site_keep(CALLER);
 	__atomic_store_n(&cq->shared->armed_at, (uintptr_t)CALLER, __ATOMIC_RELAXED);
 	cq_arm(cq->shared, solicited_only);
 	return 0;

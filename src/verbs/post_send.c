@@ -4,6 +4,7 @@
 #include "progress/progress.h"
 #include "verbs/objects.h"
 #include "verbs/operations.h"
+#include "verbs/site.h"
 #include "verbs/thread.h"
 
 enum {
@@ -181,6 +182,48 @@ static int refuse_ah(const struct call *call, const struct user_ah *ah)
 		       ?: refuse_invalid(call, "wr.ud.ah belongs to another device");
 }
 
+/* Searches back from `end`. Returns the position after the last signaled send, or `start`. */
+static uint32_t past_last_signaled(const struct qp *qp, uint32_t start, uint32_t end)
+{
+	while (end != start && !(send_wqe_at(qp, end - 1)->flags & WQE_SIGNALED))
+		end--;
+	return end;
+}
+
+static int refuse_full(const struct call *call, struct user_qp *user)
+{
+	const struct qp *qp = user->shared;
+
+	site_keep(CALLER);
+	spin_lock(&user->sends.lock);
+	uint32_t posted = load_relaxed(&qp->sends.posted);
+	uint32_t freed = load_acquire(&qp->sends.freed);
+	uint32_t done = load_acquire(&qp->requester.done);
+
+	/* A completion can be polled just before `done` counts it. */
+	if (done - freed > posted - freed)
+		done = freed;
+	uint32_t reported = past_last_signaled(qp, freed, done);
+	bool can_drain = posted - freed < qp->sends.depth || !qp->sends.depth ||
+			 reported != freed || past_last_signaled(qp, done, posted) != done ||
+			 qp_state(qp) == IBV_QPS_ERR || qp_state(qp) == IBV_QPS_SQE;
+
+	spin_unlock(&user->sends.lock);
+	const struct refusal *refusal = REFUSAL(SQ_FULL, ENOMEM, qp->sends.depth, posted - done,
+						done - reported, reported - freed, can_drain);
+
+	/* A sentence of its own, so that it is not thinned out as a repeat of the other. */
+	if (!can_drain)
+		return refuse(call, refusal,
+			      "the send queue is full and can never drain: of its %u slots, %u are "
+			      "in flight and %u done, all unsignaled",
+			      qp->sends.depth, posted - done, done - reported);
+	return refuse(call, refusal,
+		      "the send queue is full: of its %u slots, %u are in flight, %u done but "
+		      "unsignaled, and %u completed but unpolled",
+		      qp->sends.depth, posted - done, done - reported, reported - freed);
+}
+
 static COLD int refuse_request(struct user_qp *user, const struct ibv_send_wr *request,
 			       enum flaw flaw, enum ibv_qp_state state, const void *caller)
 {
@@ -190,7 +233,9 @@ static COLD int refuse_request(struct user_qp *user, const struct ibv_send_wr *r
 
 	switch (flaw) {
 	case FLAW_STATE:
-		return refuse(&call, REFUSAL(POST_IN_WRONG_STATE, EINVAL, state, false),
+		return refuse(&call,
+			      REFUSAL(POST_IN_WRONG_STATE, EINVAL, state, false,
+				      load_relaxed(&qp->sends.posted)),
 			      "the QP is in %s, and sends need RTS", qp_state_name(state));
 	case FLAW_UNKNOWN_OPCODE:
 		return refuse(&call, REFUSAL(UNSUPPORTED, EINVAL, 0), "opcode %d is not supported",
@@ -204,8 +249,7 @@ static COLD int refuse_request(struct user_qp *user, const struct ibv_send_wr *r
 			      "num_sge is %d, but the QP's max_send_sge is %u", request->num_sge,
 			      qp->sends.max_sge);
 	case FLAW_FULL:
-		return refuse(&call, REFUSAL(SQ_FULL, ENOMEM, qp->sends.depth),
-			      "the send queue is full: max_send_wr is %u", qp->sends.depth);
+		return refuse_full(&call, user);
 	case FLAW_CHECKSUM:
 		return refuse(&call, REFUSAL(UNSUPPORTED, EINVAL, 0),
 			      "IBV_SEND_IP_CSUM is not supported");
@@ -254,6 +298,7 @@ int verbs_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *request, struct i
 			*bad = request;
 		return as_errno(refuse_caller(user, CALLER));
 	}
+	site_keep(CALLER);
 	spin_lock(&user->sends.lock);
 	enum ibv_qp_state state = qp_state(qp);
 	enum flaw flaw = likely(SENDING_STATES & 1U << state) ? FLAW_NONE : FLAW_STATE;

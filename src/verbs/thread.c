@@ -1,6 +1,7 @@
 #include "verbs/thread.h"
 
 #include "os/clock.h"
+#include "os/sys.h"
 #include "verbs/descriptors.h"
 
 enum {
@@ -29,6 +30,12 @@ static void make_exit_key(void)
 	exit_key_made = pthread_key_create(&exit_key, free_worker) == 0;
 }
 
+int32_t thread_learn_id(void)
+{
+	this_thread.id = (int32_t)sys(SYS_gettid);
+	return this_thread.id;
+}
+
 struct crank *thread_make_crank(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -40,6 +47,9 @@ struct crank *thread_make_crank(void)
 	if (exit_key_made)
 		pthread_setspecific(exit_key, &this_thread);
 	crank_init(&this_thread.crank, session.slot, worker, session.doorbell, &cached_descriptors);
+	/* Afresh, because this may be a forked child. */
+	fabric->workers[worker].thread = thread_learn_id();
+	store_relaxed(&fabric->workers[worker].wait.kind, WAIT_NONE);
 	this_thread.miss_count = 0;
 	this_thread.epoch = session_epoch();
 	return &this_thread.crank;
@@ -72,6 +82,12 @@ void thread_begin_wait(enum wait_kind kind, const struct rpc_object *object, uin
 	wait->since = clock_now();
 	/* Release: the doctor, in the agent, reads the rest once it sees the kind. */
 	store_release(&wait->kind, kind);
+	/* The doctor keeps an eye on channels anyway. Other waits are rare, and it may be asleep.
+	 */
+	if (kind != WAIT_CQ_EVENT) {
+		crank->io.wake_agent = true;
+		crank_ring(crank);
+	}
 }
 
 void thread_end_wait(void)

@@ -15,6 +15,8 @@ struct thread {
 	/* The session's epoch when the crank was made. */
 	uint32_t epoch;
 	uint32_t miss_count;
+	/* Read it with thread_id(). */
+	int32_t id;
 	struct idleness idleness;
 	struct crank crank;
 	/* Descriptors that the crank asked for in vain. */
@@ -24,6 +26,13 @@ struct thread {
 extern _Thread_local struct thread this_thread __attribute__((tls_model("initial-exec")));
 
 struct crank *thread_make_crank(void) COLD;
+
+int32_t thread_learn_id(void) COLD;
+
+static inline int32_t thread_id(void)
+{
+	return likely(this_thread.id) ? this_thread.id : thread_learn_id();
+}
 
 /* NULL when the fabric has no worker's slot left. */
 static inline struct crank *thread_crank(void)
