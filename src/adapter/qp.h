@@ -103,6 +103,9 @@ struct qp_history {
 	uint64_t rts_at;
 	uint64_t error_at;
 	uint64_t reset_at;
+	uint64_t access_at;
+	/* Where the last send or receive that failed, and was not just flushed, was posted. */
+	uint64_t failed_request_at;
 	uint32_t given_dest_qpn;
 	uint32_t given_rq_psn;
 	uint32_t given_sq_psn;
@@ -114,6 +117,8 @@ struct qp_history {
 	uint32_t failure;
 	/* A failed completion has been polled since RESET. */
 	_Atomic bool failure_polled;
+	/* The program has asked for ERR, or its peer has called rdma_disconnect. */
+	_Atomic bool closing;
 };
 
 struct qp {

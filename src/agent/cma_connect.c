@@ -6,6 +6,7 @@
 #include "adapter/fabric.h"
 #include "agent/cma.h"
 #include "agent/cma_early.h"
+#include "agent/cma_notes.h"
 #include "agent/gsi.h"
 #include "agent/loop.h"
 
@@ -25,8 +26,12 @@ static bool is_datagram(const struct cma_id *id)
 static int check_private_length(enum cm_kind kind, size_t length)
 {
 	size_t header = kind == CM_REQ || kind == CM_SIDR_REQ ? CM_IP_HEADER_BYTES : 0;
+	size_t limit = cm_private_size(kind) - header;
 
-	return length > cm_private_size(kind) - header ? -EINVAL : 0;
+	if (length <= limit)
+		return 0;
+	cma_note_private_data(length, limit);
+	return -EINVAL;
 }
 
 static struct cm_offer offer_of(const struct cma_id *id, const struct rdma_ucm_conn_param *given)
@@ -94,6 +99,7 @@ int cma_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 		return error;
 	}
 	id->state = CMA_CONNECTING;
+	id->site = cma_notes_site();
 	return 0;
 }
 
@@ -122,6 +128,7 @@ int cma_accept(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 	/* As in Linux, the peer is not left waiting for a second try. */
 	if (error)
 		cma_reject(id, CM_REJECT_CONSUMER, NULL, 0);
+	id->awaits_answer_since = 0;
 	return error;
 }
 
@@ -133,16 +140,27 @@ int cma_reject(struct cma_id *id, enum cm_reject_reason reason, const void *data
 
 	if (error)
 		return error;
+	cma_note_rejected(id);
 	if (is_datagram(id))
 		return cm_lookup_answer(id->connection, CM_SIDR_REJECT, 0, 0, data, length,
 					clock_now());
 	return cm_reject(id->connection, reason, data, length, clock_now());
 }
 
+/* For the doctor: what the peer still sends may go unanswered, and that is no mistake. */
+static void mark_peer_closing(const struct cm_id *connection)
+{
+	struct qp *peer = qp_find(cm_id_remote_qpn(connection));
+
+	if (peer && peer->attr.dest_qp_num == cm_id_local_qpn(connection))
+		atomic_store(&peer->history.closing, true);
+}
+
 int cma_disconnect(struct cma_id *id)
 {
 	if (!id->connection)
 		return -EINVAL;
+	mark_peer_closing(id->connection);
 	/* With nothing left to end, the call still succeeds. */
 	cm_disconnect(id->connection, clock_now());
 	return 0;
@@ -204,6 +222,8 @@ static enum cm_verdict offer_to(struct cma_id *listener, struct cm_id *connectio
 	}
 	id->connection = connection;
 	cm_id_set_owner(connection, id, id->process);
+	id->site = listener->site;
+	cma_note_request(id);
 	return CM_TAKEN;
 }
 
@@ -242,14 +262,20 @@ static enum cm_verdict requested(void *context UNUSED, struct cm_id *connection,
 	uint16_t port_space = cm_service_port_space(request->message->service_id);
 	struct cma_id *listener = NULL;
 	union cma_address ends[2];
+	bool addressed = read_addresses(request, ends);
+	enum cm_verdict verdict = CM_TAKEN;
 
-	if (read_addresses(request, ends))
+	if (addressed)
 		listener = cma_listener_on(cm_id_path(connection)->node, port_space, &ends[0]);
 	if (!listener)
-		return nobody_listens(cm_id_path(connection)->node, request->message->service_id);
+		verdict = nobody_listens(cm_id_path(connection)->node, request->message->service_id);
 	/* In RDMA_PS_IB, a listener may leave the type open. */
-	if (listener->qp_type && listener->qp_type != cm_id_qp_type(connection))
-		return CM_REFUSED;
+	else if (listener->qp_type && listener->qp_type != cm_id_qp_type(connection))
+		verdict = CM_REFUSED;
+	if (addressed && (verdict == CM_NO_LISTENER || verdict == CM_REFUSED))
+		cma_note_missed(connection, port_space, ends, verdict);
+	if (!listener || verdict != CM_TAKEN)
+		return verdict;
 	if (!listener->backlog)
 		return CM_BACKLOG_FULL;
 	return offer_to(listener, connection, ends, request);
@@ -288,6 +314,8 @@ static void happened(void *context UNUSED, struct cm_id *connection, const struc
 
 	if (id->state != (news->type == CM_EVENT_TIMEWAIT_EXIT ? CMA_DISCONNECTED : CMA_CONNECTING))
 		return;
+	/* Any news of a request means that its sender no longer waits. */
+	id->awaits_answer_since = 0;
 	if (event.event == CMA_EVENT_DISCONNECTED)
 		id->state = CMA_DISCONNECTED;
 	if (news->type == CM_EVENT_REPLY) {

@@ -11,6 +11,11 @@ bool is_connected(const struct qp *qp)
 	return qp->service != SERVICE_UD && qp_state(qp) >= IBV_QPS_RTR && qp->attr.path_mtu;
 }
 
+const struct qp *peer_of(const struct qp *qp)
+{
+	return is_connected(qp) ? qp_find(qp->attr.dest_qp_num & QPN_MASK) : NULL;
+}
+
 static bool aims_at(const struct qp *qp, const struct qp *target)
 {
 	return is_connected(qp) && (qp->attr.dest_qp_num & QPN_MASK) == target->qpn;

@@ -212,6 +212,8 @@ void diagnose_silence(struct finding *finding, const struct qp *qp, const struct
 
 	if (diagnose_types(finding, qp, peer) || diagnose_way_back(finding, qp, peer))
 		return;
+	if (diagnose_link(finding, &aim, peer, &losses->last) || diagnose_pkey(finding, qp, peer))
+		return;
 	if ((listening || losses->psn_refused) && diagnose_psn(finding, qp, peer, losses->psn))
 		return;
 	if (peer->history.failure == CAUSE_RETRIES_EXCEEDED &&
@@ -231,9 +233,13 @@ bool diagnose_drop(struct finding *finding, const struct aim *aim, const struct 
 	const struct qp *qp = aim->sender;
 	const struct qp *peer = qp_find(aim->qpn & QPN_MASK);
 
-	if (diagnose_types(finding, qp, peer))
+	if (diagnose_types(finding, qp, peer) || diagnose_link(finding, aim, peer, drop))
 		return true;
-	if (drop->cause == CAUSE_NO_RECEIVE)
+	if (drop->cause == CAUSE_WRONG_PKEY)
+		return diagnose_pkey(finding, qp, peer);
+	if (drop->cause == CAUSE_WRONG_QKEY)
+		explain_qkey(finding, aim, peer, drop);
+	else if (drop->cause == CAUSE_NO_RECEIVE)
 		diagnose_no_receive(finding, qp, peer);
 	else if (!object_is_live(&peer->object))
 		explain_gone(finding, qp, peer, false);

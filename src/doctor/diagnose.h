@@ -25,9 +25,29 @@ struct losses {
 	bool psn_refused;
 };
 
+enum fault_place {
+	FAULT_AT_REQUESTER,
+	FAULT_AT_RESPONDER,
+	/* At the responder, where it fails a receive. */
+	FAULT_AT_RECEIVE,
+};
+
+/* A request that one end turned down. */
+struct fault {
+	const struct evidence *record;
+	enum fault_place place;
+	const struct qp *requester;
+	/* May be NULL for a fault at the requester. */
+	const struct qp *responder;
+	/* Where the request was posted, or 0. */
+	uint64_t site;
+};
+
 /* addressing.c: packets that do not reach the queue pair that was meant. */
 struct aim aim_of(const struct qp *qp);
 bool is_connected(const struct qp *qp);
+/* The queue pair that this one is connected to, live or remembered; or NULL. */
+const struct qp *peer_of(const struct qp *qp);
 /* A live queue pair, other than itself, that is connected to this one; or NULL. */
 const struct qp *find_suitor(const struct qp *qp);
 bool diagnose_aim(struct finding *finding, const struct aim *aim);
@@ -41,7 +61,36 @@ void diagnose_silence(struct finding *finding, const struct qp *qp, const struct
 /* Why a UC or UD packet was dropped. */
 bool diagnose_drop(struct finding *finding, const struct aim *aim, const struct evidence *drop);
 
+/* path.c */
+bool diagnose_link(struct finding *finding, const struct aim *aim, const struct qp *peer,
+		   const struct evidence *drop);
+bool diagnose_pkey(struct finding *finding, const struct qp *qp, const struct qp *peer);
+void explain_qkey(struct finding *finding, const struct aim *aim, const struct qp *peer,
+		  const struct evidence *drop);
+
+/* request.c: "an RDMA WRITE"; " at client.c:97 (run)". */
+const char *request_name(const struct fault *fault);
+struct phrase describe_posting(const struct fault *fault);
+/* Each starts a finding, with the end that made the mistake first. */
+void blame_requester(struct finding *finding, enum finding_id id, const struct fault *fault);
+void blame_responder(struct finding *finding, enum finding_id id, const struct fault *fault,
+		     uint64_t site);
+void explain_mtu(struct finding *finding, const struct fault *fault);
+void explain_misaligned(struct finding *finding, const struct fault *fault);
+void explain_requester_depth(struct finding *finding, const struct fault *fault);
+void explain_responder_depth(struct finding *finding, const struct fault *fault);
+void explain_srqn(struct finding *finding, const struct fault *fault);
+void explain_too_long(struct finding *finding, const struct fault *fault);
+void explain_interrupted(struct finding *finding, const struct fault *fault);
+/* The last resort, for a fault that no mistake of the program's accounts for. */
+void explain_confusion(struct finding *finding, const struct fault *fault);
+void explain_overrun(struct finding *finding, const struct qp *qp, const struct cq *cq,
+		     uint32_t entries);
+
 /* receive.c */
+void explain_small_receive(struct finding *finding, const struct fault *fault);
+void explain_rnr_stall(struct finding *finding, const struct qp *sender, const struct qp *receiver,
+		       unsigned int milliseconds);
 void diagnose_no_receive(struct finding *finding, const struct qp *sender,
 			 const struct qp *receiver);
 bool has_receive(const struct qp *sender, const struct qp *receiver);
@@ -51,12 +100,23 @@ enum {
 	MEMORY_KEY,
 	MEMORY_ADDRESS,
 	MEMORY_LENGTH,
-	MEMORY_USE
+	MEMORY_USE,
+	MEMORY_NEEDED,
+	MEMORY_PD,
 };
 
-/* memory.c: a key or range that `owner` refused, in a request of `user`. */
-bool diagnose_memory(struct finding *finding, const struct evidence *record, const struct qp *owner,
-		     const struct qp *user);
+/* The same for a polled failure. */
+enum {
+	POLLED_STATUS,
+	POLLED_WR_ID,
+	POLLED_IS_RECEIVE,
+	POLLED_CQ,
+	POLLED_CLOSING,
+};
+
+/* memory.c */
+void explain_memory(struct finding *finding, const struct fault *fault);
+void explain_qp_access(struct finding *finding, const struct fault *fault);
 
 /* refusal.c: a call that returned an error. This one has its symptom. */
 bool diagnose_refusal(struct finding *finding, const struct evidence *record);

@@ -5,9 +5,11 @@
 #include <sys/queue.h>
 
 #include "doctor/casebook.h"
+#include "doctor/failure.h"
 #include "os/clock.h"
 
 #define STALL_TIME (2 * SECOND)
+#define LONG_RNR_WAIT (500 * MILLISECOND)
 #define ROUND_TIME (100 * MILLISECOND)
 
 enum {
@@ -26,7 +28,9 @@ struct patient {
 	uint64_t stall;
 	/* The peer took a new request for a duplicate, and so may acknowledge it. */
 	bool mistaken_for_duplicate;
-	/* Why it failed; or, for UC and UD, why its last packet was dropped. */
+	/* When the peer was last known to have no receive for it, or 0. */
+	uint64_t starved_at;
+	/* For UC and UD, why its last packet was dropped. */
 	struct finding *held;
 };
 
@@ -48,7 +52,7 @@ static struct patient *admit(const struct qp *qp)
 static void hold(struct patient *patient, const struct finding *finding)
 {
 	free(patient->held);
-	patient->held = finding ? malloc(sizeof(*finding)) : NULL;
+	patient->held = malloc(sizeof(*finding));
 	if (patient->held)
 		*patient->held = *finding;
 }
@@ -94,6 +98,30 @@ static bool hears_others(uint32_t qpn)
 	return qp && qp->responder.accepted;
 }
 
+/* No wait for the destination mends these. */
+static bool is_shut_out(const struct finding *finding)
+{
+	return finding->id == FINDING_QKEY_MISMATCH || finding->id == FINDING_PKEY_MISMATCH ||
+	       finding->id == FINDING_LINK_DOWN;
+}
+
+static void stall_unreliable(struct patient *patient)
+{
+	APPEND(patient->held->symptom, "; the destination has still received nothing");
+	stall(patient, patient->held);
+}
+
+/* There will be no better time to judge: one end, or the command, is ending. */
+static void settle_unreliable(struct patient *patient)
+{
+	if (!patient->watched)
+		return;
+	if (hears_others(patient->dest_qpn))
+		recover(patient);
+	else if (!patient->stall && patient->held && is_shut_out(patient->held))
+		stall_unreliable(patient);
+}
+
 static void check_unreliable(struct patient *patient, uint64_t now)
 {
 	const struct qp *target = qp_find(patient->dest_qpn);
@@ -102,10 +130,10 @@ static void check_unreliable(struct patient *patient, uint64_t now)
 		recover(patient);
 	} else if (!patient->held || !target || !object_is_live(&target->object) ||
 		   qp_state(target) == IBV_QPS_ERR) {
+		settle_unreliable(patient);
 		patient->watched = false;
 	} else if (!patient->stall && now >= patient->since + STALL_TIME) {
-		APPEND(patient->held->symptom, "; the destination has still received nothing");
-		stall(patient, patient->held);
+		stall_unreliable(patient);
 	}
 }
 
@@ -136,15 +164,16 @@ static void take_unreliable_drop(struct patient *patient, uint32_t dest_qpn,
 
 	if (!diagnose_drop(&finding, &aim, drop))
 		return;
-	bool may_pass =
-		finding.id == FINDING_NO_RECV_POSTED || finding.id == FINDING_PEER_NOT_READY;
+	bool may_pass = finding.id == FINDING_NO_RECV_POSTED ||
+			finding.id == FINDING_PEER_NOT_READY || is_shut_out(&finding);
+	bool is_news = !patient->watched || (!patient->stall && is_shut_out(&finding));
 	bool expected = may_pass || finding.id == FINDING_PEER_GONE ||
 			(finding.id != FINDING_ID_MANGLED && patient->qp->service == SERVICE_UD &&
 			 hears_others(dest_qpn));
 
 	APPEND(finding.symptom, "the send succeeds, and nothing arrives");
 	casebook_add(&finding, expected ? WEIGHT_NOTE : WEIGHT_ERROR, drop->repeats / 2 ?: 1);
-	if (may_pass && !patient->watched && !hears_others(dest_qpn)) {
+	if (may_pass && is_news && !hears_others(dest_qpn)) {
 		patient->dest_qpn = dest_qpn;
 		hold(patient, &finding);
 		watch(patient, 0, now);
@@ -207,12 +236,33 @@ static void check_progress(struct patient *patient)
 	patient->losses = (struct losses){ 0 };
 }
 
+static void check_rnr_wait(struct patient *patient, uint64_t now)
+{
+	const struct qp *qp = patient->qp;
+	const struct qp *peer = peer_of(qp);
+	uint64_t duration = rnr_timer_duration(qp->requester.rnr_timer);
+	struct finding finding;
+
+	if (qp->requester.wait != REQUESTER_AWAITS_RNR || duration <= LONG_RNR_WAIT || !peer ||
+	    !object_is_live(&peer->object) || qp_state(peer) == IBV_QPS_ERR)
+		return;
+	if (!has_receive(qp, peer)) {
+		patient->starved_at = now;
+	} else if (patient->starved_at &&
+		   qp->requester.deadline > patient->starved_at + LONG_RNR_WAIT) {
+		explain_rnr_stall(&finding, qp, peer, duration / MILLISECOND);
+		casebook_add(&finding, WEIGHT_WARNING, 1);
+		patient->starved_at = 0;
+	}
+}
+
 static void check_reliable(struct patient *patient, uint64_t now)
 {
 	const struct qp *qp = patient->qp;
 	struct finding finding;
 
 	check_progress(patient);
+	check_rnr_wait(patient, now);
 	if (!oldest_send(qp) || qp_state(qp) == IBV_QPS_ERR)
 		patient->watched = false;
 	/* Repeats are thinned, so the next wait may come without a record. */
@@ -240,6 +290,8 @@ void patient_request_dropped(const struct qp *sender, uint32_t dest_qpn,
 		check_progress(patient);
 	watch(patient, behind ? drop->psn : sender->requester.unacknowledged_psn, now);
 	patient->losses.last = *drop;
+	if (drop->cause == CAUSE_NO_RECEIVE)
+		patient->starved_at = now;
 	patient->losses.psn_refused |= behind || drop->cause == CAUSE_PSN_AHEAD;
 	patient->mistaken_for_duplicate |= behind;
 }
@@ -254,42 +306,27 @@ void patient_answer_dropped(const struct qp *sender, uint64_t now)
 
 void patient_retries_exceeded(const struct qp *qp, uint32_t psn)
 {
+	const struct qp *peer = peer_of(qp);
 	struct patient *patient = admit(qp);
 	struct finding finding;
 
 	if (!patient)
 		return;
 	patient->losses.psn = psn;
+	patient->watched = false;
 	diagnose_silence(&finding, qp, &patient->losses);
-	patient_failed(qp, &finding);
+	/* A peer in ERR is no mistake of its own, when what put it there is known. */
+	if (finding.id != FINDING_PEER_NOT_READY || !peer || !failure_inherit(qp, peer))
+		failure_hold(qp, NULL, &finding);
 }
 
 void patient_failed(const struct qp *qp, const struct finding *finding)
 {
-	struct patient *patient = admit(qp);
-
-	if (!patient)
-		return;
-	patient->watched = false;
-	hold(patient, finding);
-}
-
-void patient_polled(const struct qp *qp, const struct evidence *record)
-{
 	struct patient *patient = by_slot[qp->object.slot];
-	enum ibv_wc_status status = record->values[0];
 
-	if (!patient || !patient->held)
-		return;
-	/* For UC and UD, a finding with a symptom is about a drop, which fails no request. */
-	if (patient->held->symptom[0])
-		return;
-	APPEND(patient->held->symptom, "%s on wr_id %" PRIu64, describe_status(status).text,
-	       record->values[1]);
-	finding_add_number(patient->held, "status", status);
-	finding_add_number(patient->held, "wr_id", record->values[1]);
-	casebook_add(patient->held, WEIGHT_ERROR, 1);
-	hold(patient, NULL);
+	if (patient && service_is_reliable(qp->service))
+		patient->watched = false;
+	failure_hold(qp, NULL, finding);
 }
 
 static void conclude(struct patient *patient)
@@ -297,23 +334,19 @@ static void conclude(struct patient *patient)
 	struct finding finding;
 
 	if (!service_is_reliable(patient->qp->service)) {
-		if (patient->watched && hears_others(patient->dest_qpn))
-			recover(patient);
+		settle_unreliable(patient);
 		return;
 	}
 	check_progress(patient);
-	if (patient->held) {
-		APPEND(patient->held->symptom, "a failed completion, which was never polled");
-		casebook_add(patient->held, WEIGHT_NOTE, 1);
-	} else if (patient->watched && !patient->stall && diagnose_wait(&finding, patient)) {
+	if (patient->watched && !patient->stall && diagnose_wait(&finding, patient))
 		casebook_add(&finding, WEIGHT_NOTE, 1);
-	}
 }
 
 void patient_discharge(const struct qp *qp)
 {
 	struct patient *patient = by_slot[qp->object.slot];
 
+	failure_discharge(qp);
 	if (!patient)
 		return;
 	conclude(patient);
@@ -327,10 +360,13 @@ void patients_check_progress(void)
 	LIST_FOREACH(patient, &patients, link)
 		if (service_is_reliable(patient->qp->service))
 			check_progress(patient);
+		else
+			settle_unreliable(patient);
 }
 
 void patients_forget(void)
 {
+	failures_forget();
 	for (struct patient *patient = LIST_FIRST(&patients), *next; patient; patient = next) {
 		next = LIST_NEXT(patient, link);
 		release(patient);

@@ -15,7 +15,6 @@ void patient_answer_dropped(const struct qp *sender, uint64_t now);
 void patient_retries_exceeded(const struct qp *qp, uint32_t psn);
 /* Keeps the reason for a failure until the program polls that failure. */
 void patient_failed(const struct qp *qp, const struct finding *finding);
-void patient_polled(const struct qp *qp, const struct evidence *record);
 
 /* The queue pair is reset or destroyed. What never came to a head becomes a note. */
 void patient_discharge(const struct qp *qp);

@@ -1,4 +1,6 @@
-/* Messages that find no receive. */
+/* Messages that find no receive, or one that is too small. */
+#include <inttypes.h>
+
 #include "doctor/diagnose.h"
 
 /* An XRC request names its own. */
@@ -73,4 +75,55 @@ void diagnose_no_receive(struct finding *finding, const struct qp *sender,
 	APPEND(finding->because, "the SRQ created%s ",
 	       describe_at(&srq->object, srq->object.created_at).text);
 	add_counts(finding, load_acquire(&srq->queue.posted), load_acquire(&srq->fetched));
+}
+
+void explain_small_receive(struct finding *finding, const struct fault *fault)
+{
+	const struct qp *qp = fault->responder;
+	const uint64_t *values = fault->record->values;
+	uint64_t header = qp->service == SERVICE_UD ? GRH_BYTES : 0;
+	uint64_t bytes = values[0] - header;
+	uint64_t room = values[1];
+	uint64_t site = qp->history.failed_request_at;
+	bool only_header = header && bytes <= room;
+
+	blame_responder(finding, only_header ? FINDING_UD_NO_GRH_ROOM : FINDING_RECV_TOO_SMALL,
+			fault, site);
+	APPEND(finding->message,
+	       "%s has a receive of %" PRIu64 " bytes for a message of %s%" PRIu64 " from %s",
+	       describe_qp(qp).text, room, values[3] ? "more than " : "", bytes,
+	       describe_qp(fault->requester).text);
+	if (header)
+		APPEND(finding->message, ", and a UD receive needs %u more for the GRH", GRH_BYTES);
+	APPEND(finding->because, "the receive (wr_id %" PRIu64 ") was posted%s, and the send%s",
+	       values[2], describe_at(&qp->object, site).text, describe_posting(fault).text);
+	APPEND(finding->fix, "%s",
+	       header ? "make each receive 40 bytes longer than the largest message, which starts "
+			"at byte 40"
+		      : "make each receive as long as the largest message: they are used in the "
+			"order posted, whatever their size");
+	finding_add_number(finding, "bytes", bytes);
+	finding_add_number(finding, "room", room);
+}
+
+void explain_rnr_stall(struct finding *finding, const struct qp *sender, const struct qp *receiver,
+		       unsigned int milliseconds)
+{
+	const struct send_wqe *send = oldest_send(sender);
+
+	finding_start(finding, FINDING_RNR_STALL);
+	add_culprit(finding, receiver, receiver->history.rtr_at);
+	add_end(finding, sender, send ? send->site : sender->history.rts_at);
+	APPEND(finding->message, "%s waits %u ms to send again, although %s has a receive by now",
+	       describe_qp(sender).text, milliseconds, describe_qp(receiver).text);
+	APPEND(finding->symptom, "a send that succeeds, but late");
+	APPEND(finding->because,
+	       "the message came before its receive, and min_rnr_timer = %u, set%s, is the code "
+	       "for the longest wait",
+	       receiver->attr.min_rnr_timer,
+	       describe_at(&receiver->object, receiver->history.rtr_at).text);
+	APPEND(finding->fix, "set the receiver's min_rnr_timer to 12 (0.64 ms), with rdma_cm by "
+			     "ibv_modify_qp once connected; or post receives earlier");
+	finding_add_number(finding, "min_rnr_timer", receiver->attr.min_rnr_timer);
+	finding_add_number(finding, "wait_ms", milliseconds);
 }

@@ -4,8 +4,10 @@ COLD void complete_overrun(struct io *io, struct qp *qp, const struct cq *cq)
 {
 	if (qp_state(qp) == IBV_QPS_ERR && qp->history.failure == CAUSE_CQ_OVERRUN)
 		return;
-	io_record(io, io_cause(io, CAUSE_CQ_OVERRUN, cq->object.slot, cq->capacity), qp->qpn, NULL,
-		  NULL);
+	io_record(io,
+		  io_cause(io, CAUSE_CQ_OVERRUN, cq->object.slot, cq->capacity,
+			   qp_state(qp) == IBV_QPS_ERR),
+		  qp->qpn, NULL, NULL);
 	if (qp_state(qp) != IBV_QPS_ERR)
 		io_raise_event(io, OBJECT_QP, &qp->object, IBV_EVENT_QP_FATAL);
 	qp_fail(io, qp, IBV_QPS_ERR, CAUSE_CQ_OVERRUN);

@@ -259,7 +259,8 @@ enum cause receives_fill(struct io *io, const struct receiver *receiver,
 	struct span target;
 
 	if (unlikely(end > min_u64(wqe->length, UINT32_MAX)))
-		return io_cause(io, CAUSE_RECEIVE_TOO_SMALL, end, wqe->length, wqe->wr_id);
+		return io_cause(io, CAUSE_RECEIVE_TOO_SMALL, end, wqe->length, wqe->wr_id,
+				!(packet->flags & PACKET_LAST));
 	span_init(&target, SPAN_HERE);
 	enum cause cause = end == start ? CAUSE_NONE
 					: region_resolve(io, &access, wqe->list, wqe->count, start,

@@ -109,6 +109,7 @@ static enum verdict take_send(struct io *io, struct receiver *receiver, const st
 	enum cause cause = receives_fill(io, receiver, packet, offset_of(qp, packet), &verdict);
 
 	if (unlikely(cause)) {
+		qp->history.failed_request_at = receiver->wqe->site;
 		replies_refuse(io, qp, packet, cause, true);
 		receives_fail(io, receiver,
 			      cause == CAUSE_RECEIVE_TOO_SMALL ? IBV_WC_LOC_LEN_ERR
