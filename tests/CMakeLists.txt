@@ -90,9 +90,10 @@ if(TARGET verbs_dlopen)
   target_include_directories(verbs_dlopen PRIVATE ${here} ${VERBS_INCLUDE_DIRS})
 endif()
 
-build_programs(findings support PkgConfig::JSON)
+build_programs(findings support PkgConfig::JSON PkgConfig::RDMACM)
 register_variants(findings ${programs})
 target_compile_options(findings_sites PRIVATE -O0)
+target_sources(findings_rejections PRIVATE cm/cm.c)
 
 build_programs(cm support PkgConfig::RDMACM)
 target_link_libraries(findings_disconnect PRIVATE cm-helpers)

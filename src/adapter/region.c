@@ -49,6 +49,46 @@ static COLD enum cause refuse_entry(struct io *io, enum cause cause, const struc
 			access->needed, access->pd);
 }
 
+void region_note_change(struct region *region, const struct region_change *change)
+{
+	uint8_t count = load_relaxed(&region->change_count);
+
+	if (count == REGION_CHANGES)
+		return;
+	region->changes[count] = *change;
+	/* Release: copiers and the doctor, in other processes, read as many as this says. */
+	store_release(&region->change_count, count + 1);
+}
+
+const struct region_change *region_find_change(const struct region *region, uint64_t address,
+					       uint64_t length)
+{
+	unsigned int count = min_u64(load_acquire(&region->change_count), REGION_CHANGES);
+
+	for (unsigned int i = 0; length && i < count; i++) {
+		if (address < region->changes[i].end && address + length > region->changes[i].start)
+			return &region->changes[i];
+	}
+	return NULL;
+}
+
+/* Records the region's first use of pages that have changed. */
+static COLD void check_changes(struct io *io, struct region *region, const struct access *access,
+			       uint64_t iova, uint64_t length)
+{
+	if (!region_find_change(region, region->address + (iova - region->iova), length) ||
+	    atomic_exchange(&region->change_reported, true))
+		return;
+	const struct evidence record = {
+		.cause = CAUSE_REMAPPED,
+		.values = { access->use == KEY_USE_REMOTE ? region->rkey : region->lkey, iova,
+			    length, access->use },
+	};
+
+	evidence_put(&fabric->evidence, io->number, &record, true);
+	io->wake_agent = true;
+}
+
 enum cause region_resolve(struct io *io, const struct access *access, const struct ibv_sge *list,
 			  unsigned int count, uint64_t offset, uint64_t length, struct span *span)
 {
@@ -56,7 +96,7 @@ enum cause region_resolve(struct io *io, const struct access *access, const stru
 		/* A zero-length access touches no memory, so it needs no valid key. */
 		if (entry->length == 0)
 			continue;
-		const struct region *region = region_at_key(entry->lkey);
+		struct region *region = region_at_key(entry->lkey);
 		enum cause cause = check_entry(region, io_hold(io, &region->object), access, entry);
 
 		if (unlikely(cause))
@@ -64,6 +104,11 @@ enum cause region_resolve(struct io *io, const struct access *access, const stru
 		uint64_t skipped = min_u64(offset, entry->length);
 		uint64_t taken = min_u64(entry->length - skipped, length);
 
+		/* After the hold: whoever sets this then waits for those who may have missed it. */
+		if (unlikely(atomic_load(&region->fragile))) {
+			span->fragile = true;
+			check_changes(io, region, access, entry->addr + skipped, taken);
+		}
 		span->process = region->object.process;
 		span_append(span, region->address + (entry->addr - region->iova) + skipped, taken);
 		offset -= skipped;

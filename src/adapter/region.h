@@ -15,7 +15,15 @@
 #define KEY_REMOTE 0x00000100U
 
 enum {
-	KEY_INDEX_SIZE = 1 << 20
+	KEY_INDEX_SIZE = 1 << 20,
+	REGION_CHANGES = 2,
+};
+
+/* Pages that the process unmapped or replaced at `site`. */
+struct region_change {
+	uint64_t start;
+	uint64_t end;
+	uint64_t site;
 };
 
 struct region {
@@ -30,6 +38,12 @@ struct region {
 	uint64_t length;
 	/* Bytes for it may be waiting in a completion queue. */
 	_Atomic bool staged;
+	/* Some of its pages may be gone, so that only the kernel may touch it. */
+	_Atomic bool fragile;
+	_Atomic bool change_reported;
+	/* The owner appends, then stores the count. Changes beyond the first few are not kept. */
+	_Atomic uint8_t change_count;
+	struct region_change changes[REGION_CHANGES];
 };
 
 /* The place in the fabric's key index, which a region's two keys share. */
@@ -62,3 +76,9 @@ void region_mark_staged(const struct io *io, uint32_t mark);
 
 /* Fills `io->values` for a range that passed its checks, but whose memory is not there. */
 enum cause region_unmapped(struct io *io, const struct access *access, const struct ibv_sge *entry);
+
+/* For the region's own process, one thread at a time. */
+void region_note_change(struct region *region, const struct region_change *change);
+/* The change that touches these bytes of the process, or NULL. */
+const struct region_change *region_find_change(const struct region *region, uint64_t address,
+					       uint64_t length);

@@ -77,6 +77,10 @@ struct cma_id {
 	bool path_is_given;
 	bool holds_port;
 	struct cm_id *connection;
+	/* Of its rdma_connect or rdma_listen. */
+	uint64_t site;
+	/* For a request that is neither accepted nor rejected: when it came. Else 0. */
+	uint64_t awaits_answer_since;
 
 	bool reuse_address;
 	bool family_only;
@@ -123,6 +127,11 @@ struct cma_id *cma_listener_on(uint8_t node, uint16_t port_space, const union cm
 bool cma_port_has_listener(uint8_t node, uint16_t port_space, uint16_t port);
 /* The node with the listener that best fits the id's destination, or 0. `preferred` wins ties. */
 uint8_t cma_listening_node(const struct cma_id *id, uint8_t preferred);
+void cma_visit_listeners(void (*visit)(const struct cma_id *listener, void *context),
+			 void *context);
+/* The id that is connecting from `source` to the port of `destination`, or NULL. */
+const struct cma_id *cma_requester(uint16_t port_space, const union cma_address *source,
+				   const union cma_address *destination);
 
 /* cma_route.c */
 

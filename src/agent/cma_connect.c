@@ -268,7 +268,8 @@ static enum cm_verdict requested(void *context UNUSED, struct cm_id *connection,
 	if (addressed)
 		listener = cma_listener_on(cm_id_path(connection)->node, port_space, &ends[0]);
 	if (!listener)
-		verdict = nobody_listens(cm_id_path(connection)->node, request->message->service_id);
+		verdict =
+			nobody_listens(cm_id_path(connection)->node, request->message->service_id);
 	/* In RDMA_PS_IB, a listener may leave the type open. */
 	else if (listener->qp_type && listener->qp_type != cm_id_qp_type(connection))
 		verdict = CM_REFUSED;

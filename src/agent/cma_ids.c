@@ -1,7 +1,7 @@
 /* The life of rdma_cm's ids, and the numbers by which programs name them. */
 #include <stdlib.h>
 
-#include "agent/cma.h"
+#include "agent/cma_notes.h"
 #include "os/clock.h"
 
 enum {
@@ -71,6 +71,7 @@ struct cma_id *cma_id_create(struct cma_channel *channel, uint32_t process, uint
 
 void cma_id_destroy(struct cma_id *id)
 {
+	cma_note_destroyed(id);
 	cma_events_drop(id, NULL);
 	while (!LIST_EMPTY(&id->joins))
 		cma_leave(LIST_FIRST(&id->joins));

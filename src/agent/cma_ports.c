@@ -212,3 +212,30 @@ uint8_t cma_listening_node(const struct cma_id *id, uint8_t preferred)
 	}
 	return best;
 }
+
+void cma_visit_listeners(void (*visit)(const struct cma_id *listener, void *context), void *context)
+{
+	const struct cma_id *id;
+
+	for (size_t bucket = 0; bucket < BUCKETS; bucket++) {
+		LIST_FOREACH(id, &holders[bucket], in_port) {
+			if (id->state == CMA_LISTENING)
+				visit(id, context);
+		}
+	}
+}
+
+const struct cma_id *cma_requester(uint16_t port_space, const union cma_address *source,
+				   const union cma_address *destination)
+{
+	uint16_t port = cma_address_port(source);
+	const struct cma_id *id;
+
+	LIST_FOREACH(id, &holders[port % BUCKETS], in_port) {
+		if (id->state == CMA_CONNECTING && holds(id, port_space, port) &&
+		    cma_addresses_equal(&id->source, source) &&
+		    cma_address_port(&id->destination) == cma_address_port(destination))
+			return id;
+	}
+	return NULL;
+}

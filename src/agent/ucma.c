@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "agent/cma.h"
+#include "agent/cma_notes.h"
 
 union body {
 	struct rdma_ucm_create_id create;
@@ -111,7 +111,11 @@ static int connect_id(struct request *request)
 
 static int listen_id(struct request *request)
 {
-	return cma_listen(request->id, request->body.listen.backlog);
+	int error = cma_listen(request->id, request->body.listen.backlog);
+
+	if (!error)
+		request->id->site = cma_notes_site();
+	return error;
 }
 
 static int accept_id(struct request *request)
@@ -357,9 +361,11 @@ static int call_file(struct file *file, struct file_call *call)
 	memcpy(&request.body, header + 1, min_u64(header->in, sizeof(request.body)));
 	request.extra = (const char *)(header + 1) + header->in;
 	request.extra_length = call->in_length - sizeof(*header) - header->in;
-	int error = find_subject(&request, command);
+	cma_notes_begin(call, header->cmd);
+	int error = find_subject(&request, command) ?: command->run(&request);
 
-	return error ? error : command->run(&request);
+	cma_notes_end(request.id, error);
+	return error;
 }
 
 static int open_file(struct file *file, unsigned int device UNUSED)

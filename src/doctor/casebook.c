@@ -131,6 +131,9 @@ static struct entry *new_entry(void)
 
 void casebook_add(const struct finding *finding, enum weight weight, uint64_t times)
 {
+	/* An agent that stops closes its files, and so rejects requests, after the book. */
+	if (!book.publish)
+		return;
 	struct entry *entry = find_entry(finding->identity);
 
 	if (entry && (weight < weight_of(entry) ||
@@ -191,6 +194,7 @@ void casebook_open(doctor_publish *publish)
 
 void casebook_close(void)
 {
+	book.publish = NULL;
 	while (book.count)
 		free(book.entries[--book.count]);
 }

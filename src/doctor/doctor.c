@@ -140,8 +140,11 @@ void doctor_take(const struct evidence *record, uint64_t now)
 
 	refusal_remember(record, now);
 	if (diagnose_refusal(&finding, record))
-		casebook_add(&finding, weigh_refusal(&finding, record, now),
+		casebook_add(&finding,
+			     refusal_weight(record) ?: weigh_refusal(&finding, record, now),
 			     record->repeats / 2 ?: 1);
+	else if (record->cause == CAUSE_REMAPPED)
+		take_remapped(record);
 	else if (qp && handlers[record->cause])
 		handlers[record->cause](qp, record, now);
 }

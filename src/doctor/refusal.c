@@ -1,4 +1,6 @@
 /* Calls that returned an error. The library has already said why, in the record's sentence. */
+#include "doctor/refusal.h"
+
 #include <string.h>
 
 #include "doctor/diagnose.h"
@@ -29,9 +31,55 @@ static const struct {
 							   "send without IBV_SEND_INLINE" },
 	[CAUSE_TOO_MANY_SGES] = { FINDING_TOO_MANY_SGES,
 				  "ask for more scatter/gather entries when creating the queue" },
+	[CAUSE_CM_PRIVATE_DATA] = { FINDING_CM_PRIVATE_DATA,
+				    "send less, and the rest once the connection is established" },
+	[CAUSE_MEMLOCK_LIMIT] = { FINDING_MEMLOCK_LIMIT,
+				  "raise `ulimit -l`, or keep less memory registered" },
 	[CAUSE_INHERITED_OBJECT] = { FINDING_FORK_HAZARD, "open the device again in the child, and "
 							  "make its own objects" },
 };
+
+static struct {
+	uint32_t generation;
+	uint64_t taken_at;
+	struct evidence record;
+} last_refusals[MAX_PROCESSES];
+
+enum weight refusal_weight(const struct evidence *record)
+{
+	if (record->cause != CAUSE_INHERITED_OBJECT)
+		return WEIGHT_NOTE;
+	/* On a card, some calls work in a child. Work on the parent's queue pair never does. */
+	return record->qpn ? WEIGHT_ERROR : WEIGHT_WARNING;
+}
+
+void refusal_remember(const struct evidence *record, uint64_t now)
+{
+	if (!refusals[record->cause].fix || !record->error || record->process >= MAX_PROCESSES)
+		return;
+	last_refusals[record->process].generation =
+		fabric->processes[record->process].object.generation;
+	last_refusals[record->process].taken_at = now;
+	last_refusals[record->process].record = *record;
+}
+
+const struct evidence *refusal_since(const struct process *process, uint64_t since)
+{
+	uint32_t slot = process->object.slot;
+
+	if (last_refusals[slot].generation != process->object.generation ||
+	    last_refusals[slot].taken_at <= since)
+		return NULL;
+	return &last_refusals[slot].record;
+}
+
+static const char *outcome_of(const struct evidence *record)
+{
+	if (record->error)
+		return strerror(record->error);
+	return record->cause == CAUSE_MEMLOCK_LIMIT ? "success, where a card gives ENOMEM,"
+						    : "a call without effect";
+}
 
 static void add_values(struct finding *finding, const struct evidence *record)
 {
@@ -62,9 +110,7 @@ bool diagnose_refusal(struct finding *finding, const struct evidence *record)
 	finding_add_end(finding, &end);
 	APPEND(finding->message, "%.*s", (int)sizeof(record->text),
 	       record->text[0] ? record->text : "the call was refused");
-	APPEND(finding->symptom, "%s in %s (pid %d)",
-	       record->error ? strerror(record->error) : "a call without effect", end.program,
-	       end.pid);
+	APPEND(finding->symptom, "%s in %s (pid %d)", outcome_of(record), end.program, end.pid);
 	if (end.site.text[0])
 		APPEND(finding->symptom, " at %s", end.site.text);
 	APPEND(finding->fix, "%s", refusals[record->cause].fix);

@@ -68,11 +68,11 @@ enum {
 	X(RQ_FULL, "depth")                                                                \
 	X(INLINE_TOO_BIG, "bytes", "limit")                                                \
 	X(TOO_MANY_SGES, "asked", "limit")                                                 \
-	X(CM_PRIVATE_DATA, "bytes", "limit") \
-	/* A registration that succeeded, and would not have on a card. */ \
-	X(MEMLOCK_LIMIT, "pinned", "limit") \
-	/* A use of pages that were unmapped or replaced after their registration. */ \
-	X(REMAPPED, "key", "address", "length", "use") \
+	X(CM_PRIVATE_DATA, "bytes", "limit")                                               \
+	/* A registration that succeeded, and would not have on a card. */                 \
+	X(MEMLOCK_LIMIT, "pinned", "limit")                                                \
+	/* A use of pages that were unmapped or replaced after their registration. */      \
+	X(REMAPPED, "key", "address", "length", "use")                                     \
 	X(INHERITED_OBJECT, NULL)
 
 enum cause {

@@ -33,6 +33,17 @@ int ah_build_route(const struct call *call, const struct node *node, const struc
 	return refusal.cause == CAUSE_NONE ? 0 : refuse(call, &refusal, "%s", why);
 }
 
+static int count_ah(const struct call *call, struct user_context *context)
+{
+	uint32_t limit = context->node->device.max_ah;
+
+	if (atomic_fetch_add(&context->address_handles, 1) < limit)
+		return 0;
+	atomic_fetch_sub(&context->address_handles, 1);
+	return refuse(call, REFUSAL(CAP_EXCEEDED, ENOMEM, limit + 1ULL, limit),
+		      "the device's max_ah is %u", limit);
+}
+
 static struct ibv_ah *create_ah(const struct call *call, struct user_pd *pd,
 				const struct ibv_ah_attr *attr)
 {
@@ -47,7 +58,7 @@ static struct ibv_ah *create_ah(const struct call *call, struct user_pd *pd,
 		return NULL;
 	error = ah_build_route(call, context->node, attr, &ah->route);
 	if (!error)
-		error = handle_create_local(&ah->handle, context);
+		error = handle_create_local(&ah->handle, context) ?: count_ah(call, context);
 	if (error) {
 		free(ah);
 		return as_null(error);
@@ -69,6 +80,7 @@ EXPORT int ibv_destroy_ah(struct ibv_ah *ibv_ah)
 
 	if (handle_is_ours(&ah->handle)) {
 		handle_destroy(&THIS_CALL, &ah->handle);
+		atomic_fetch_sub(&ah->handle.context->address_handles, 1);
 		atomic_fetch_sub(&user_pd(ibv_ah->pd)->handle.users, 1);
 	}
 	free(ah);

@@ -126,16 +126,21 @@ void user_cq_sweep(struct user_cq *cq, uint32_t qpn, uint32_t srq)
 	spin_unlock(&cq->poll_lock);
 }
 
-void user_cqs_deliver(struct user_context *context)
+void user_cqs_deliver_locked(struct user_context *context)
 {
 	struct handle *handle;
 
-	handles_lock();
 	LIST_FOREACH(handle, &context->members[OBJECT_CQ], in_context) {
 		struct user_cq *cq = container_of(handle, struct user_cq, handle);
 
 		if (!cq->leaving)
 			user_cq_sweep(cq, 0, 0);
 	}
+}
+
+void user_cqs_deliver(struct user_context *context)
+{
+	handles_lock();
+	user_cqs_deliver_locked(context);
 	handles_unlock();
 }

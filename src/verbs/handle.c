@@ -74,11 +74,21 @@ static bool prepare_table(enum object_kind kind)
 	if (kind != OBJECT_CONTEXT && kind != OBJECT_CQ && kind != OBJECT_SRQ && kind != OBJECT_QP)
 		return true;
 	handles_lock();
-	if (!tables[kind])
-		tables[kind] = calloc(TABLE_BUCKETS, sizeof(struct handle *));
 	bool ready = tables[kind];
 
 	handles_unlock();
+	if (ready)
+		return true;
+	struct handle **table = calloc(TABLE_BUCKETS, sizeof(struct handle *));
+
+	handles_lock();
+	if (!tables[kind]) {
+		tables[kind] = table;
+		table = NULL;
+	}
+	ready = tables[kind];
+	handles_unlock();
+	free(table);
 	return ready;
 }
 
@@ -164,6 +174,8 @@ static void withdraw(struct handle *handle)
 	struct handle **table = tables[handle->id.kind];
 
 	LIST_REMOVE(handle, in_context);
+	if (handle->id.kind == OBJECT_REGION)
+		mappings_remove(&container_of(handle, struct user_mr, handle)->mapping);
 	if (!table)
 		return;
 	struct handle **link = &table[handle->id.slot];
@@ -225,6 +237,8 @@ void handle_await_acks(const struct call *call, const struct handle *handle, enu
 	int cancel_state;
 
 	id.site = site_of(call->caller);
+	/* Making a crank may allocate, so it cannot wait until the lock is held. */
+	thread_crank();
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	handles_lock();
 	while (*unacknowledged) {
@@ -251,6 +265,16 @@ struct handle *handle_find(const struct rpc_object *id, const struct user_contex
 			return at;
 	}
 	return NULL;
+}
+
+void handles_visit_contexts(void (*visit)(struct user_context *context))
+{
+	struct handle *context;
+
+	handles_lock();
+	LIST_FOREACH(context, &contexts, in_context)
+		visit(container_of(context, struct user_context, handle));
+	handles_unlock();
 }
 
 struct object *handle_object(const struct handle *handle)
@@ -291,6 +315,7 @@ void handles_abandon(void)
 
 void handles_forget(void)
 {
+	mappings_forget();
 	mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	acknowledged = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 	LIST_INIT(&contexts);

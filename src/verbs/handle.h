@@ -71,12 +71,18 @@ void handle_await_acks(const struct call *call, const struct handle *handle, enu
 /* With handles_lock() held. */
 void handle_acknowledge(uint32_t *unacknowledged, uint32_t count);
 
-/* Guards the tables, the lists and the counts of events. Never held across a call to the agent. */
+/*
+ * Guards the tables, the lists and the counts of events. Never held across a call to the agent, or
+ * an allocation: an allocator's munmap() may take it.
+ */
 void handles_lock(void);
 void handles_unlock(void);
 
 /* With the lock held. `context` is only compared, and may be NULL for any. */
 struct handle *handle_find(const struct rpc_object *id, const struct user_context *context);
+
+/* Calls `visit` for each open context, with the lock held. */
+void handles_visit_contexts(void (*visit)(struct user_context *context));
 
 /* The shared object, or NULL once its slot has gone to another. */
 struct object *handle_object(const struct handle *handle);

@@ -1,8 +1,11 @@
 /* Memory regions. */
 #include <inttypes.h>
+#include <linux/capability.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include "os/sys.h"
 #include "verbs/cq.h"
 #include "verbs/operations.h"
 #include "verbs/pages.h"
@@ -66,6 +69,29 @@ static int check_memory(const struct call *call, uint64_t address, uint64_t leng
 		      length, address, bad, problem);
 }
 
+static bool may_lock_any_amount(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	sys(SYS_capget, &header, sets);
+	return sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK);
+}
+
+/* Notes the registration that takes the process past what the kernel would pin for a card. */
+static void note_memlock(const struct call *call, const struct mapping *added)
+{
+	uint64_t pinned = mappings_pinned_bytes();
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) || pinned <= limit.rlim_cur ||
+	    pinned - (added->end - added->start) > limit.rlim_cur || may_lock_any_amount())
+		return;
+	refuse(call, REFUSAL(MEMLOCK_LIMIT, 0, pinned, limit.rlim_cur),
+	       "a card would now have %" PRIu64 " bytes pinned, but RLIMIT_MEMLOCK is %" PRIu64,
+	       pinned, (uint64_t)limit.rlim_cur);
+}
+
 static struct ibv_mr *register_region(const struct call *call, struct user_pd *pd, void *start,
 				      size_t length, uint64_t iova, unsigned int flags)
 {
@@ -95,7 +121,7 @@ static struct ibv_mr *register_region(const struct call *call, struct user_pd *p
 		free(mr);
 		return as_null(error);
 	}
-	const struct region *region = &fabric->regions[mr->handle.id.slot];
+	struct region *region = &fabric->regions[mr->handle.id.slot];
 
 	mr->ibv = (struct ibv_mr){
 		.context = pd->ibv.context,
@@ -106,7 +132,9 @@ static struct ibv_mr *register_region(const struct call *call, struct user_pd *p
 		.lkey = region->lkey,
 		.rkey = region->rkey,
 	};
+	mappings_add(&mr->mapping, region);
 	handle_publish(&mr->handle);
+	note_memlock(call, &mr->mapping);
 	return &mr->ibv;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "verbs/handle.h"
+#include "verbs/mappings.h"
 #include "verbs/spin.h"
 
 struct user_context {
@@ -10,6 +11,7 @@ struct user_context {
 	/* Under handles_lock(). */
 	struct handle_list members[HANDLE_LOCAL + 1];
 	bool fatal_reported;
+	_Atomic uint32_t address_handles;
 	struct verbs_context verbs;
 };
 
@@ -26,6 +28,7 @@ struct user_xrcd {
 struct user_mr {
 	struct ibv_mr ibv;
 	struct handle handle;
+	struct mapping mapping;
 };
 
 struct user_ah {

@@ -194,7 +194,6 @@ static int refuse_full(const struct call *call, struct user_qp *user)
 {
 	const struct qp *qp = user->shared;
 
-	site_keep(CALLER);
 	spin_lock(&user->sends.lock);
 	uint32_t posted = load_relaxed(&qp->sends.posted);
 	uint32_t freed = load_acquire(&qp->sends.freed);

@@ -22,6 +22,8 @@ struct search {
 
 static struct spin append_lock;
 
+_Thread_local struct site_range site_listed;
+
 static bool module_holds(const struct module *module, uint64_t address)
 {
 	return address >= module->start && address < module->end;
@@ -132,7 +134,19 @@ uint64_t site_of(const void *caller)
 	return (uintptr_t)(is_in_rdmacm(caller) ? frame_past_rdmacm(caller) : caller);
 }
 
+void site_list(const void *caller)
+{
+	/* With the list full, searching the loader's would be in vain, and slow. */
+	bool full = load_relaxed(&session.process->module_count) == PROCESS_MODULES;
+	const struct module *module = full ? NULL : list_module((uintptr_t)caller);
+
+	/* Code from no file, such as a JIT's, would be searched for at every post: give up. */
+	site_listed = module ? (struct site_range){ module->start, module->end - module->start }
+			     : (struct site_range){ 0, UINTPTR_MAX };
+}
+
 void sites_forget(void)
 {
+	site_listed = (struct site_range){ 0 };
 	spin_unlock(&append_lock);
 }

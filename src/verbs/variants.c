@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "adapter/node.h"
 #include "verbs/refuse.h"
 #include "wire/rate.h"
 
@@ -83,15 +84,15 @@ static bool buffer_holds(const struct buffer *buffer, const struct ibv_pd *pd, c
 struct ibv_mr *register_buffer(struct ibv_pd *pd, struct buffer *buffer, void *address,
 			       size_t length, int access)
 {
-	if (!buffer_holds(buffer, pd, address, length)) {
-		errno = EINVAL;
-		return NULL;
-	}
+	if (!buffer_holds(buffer, pd, address, length))
+		return as_null(refuse_invalid(&CALL_NAMED("ibv_reg_buf_mr"),
+					      "addr and length are not within a buf of this pd"));
 	return ibv_reg_mr_iova2(pd, address, length, (uintptr_t)address, access);
 }
 
 struct ibv_mr *register_extended(struct ibv_pd *pd, const struct registration *request)
 {
+	const struct call call = CALL_NAMED("ibv_reg_mr_ex");
 	uint64_t given = request->given;
 
 	if (given & ~(uint64_t)(GIVEN_IOVA | GIVEN_ADDRESS | GIVEN_BUFFER)) {
@@ -99,12 +100,12 @@ struct ibv_mr *register_extended(struct ibv_pd *pd, const struct registration *r
 				   "ibv_reg_mr_ex of anything but ordinary memory");
 		return NULL;
 	}
-	if (!(given & GIVEN_ADDRESS) ||
-	    (given & GIVEN_BUFFER &&
-	     !buffer_holds(request->buffer, pd, request->address, request->length))) {
-		errno = EINVAL;
-		return NULL;
-	}
+	if (!(given & GIVEN_ADDRESS))
+		return as_null(refuse_invalid(&call, "comp_mask lacks IBV_REG_MR_MASK_ADDR"));
+	if (given & GIVEN_BUFFER &&
+	    !buffer_holds(request->buffer, pd, request->address, request->length))
+		return as_null(
+			refuse_invalid(&call, "addr and length are not within a buf of this pd"));
 	uint64_t iova = given & GIVEN_IOVA ? request->iova : (uintptr_t)request->address;
 
 	return ibv_reg_mr_iova2(pd, request->address, request->length, iova, request->access);
@@ -114,10 +115,10 @@ int query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed
 {
 	struct ibv_port_attr attr;
 
-	if (port > UINT8_MAX) {
-		errno = EINVAL;
-		return EINVAL;
-	}
+	if (port > UINT8_MAX)
+		return as_errno(refuse_invalid(&CALL_NAMED("ibv_query_port_speed"),
+					       "port_num is %u, but the only port is %d", port,
+					       NODE_PORT));
 	int error = ibv_query_port(context, port, &attr);
 
 	if (error)
