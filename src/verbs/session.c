@@ -142,6 +142,24 @@ static int map_fabric(const struct rpc_message *reply, struct reason *reason)
 	return 0;
 }
 
+/*
+ * At exit, Valgrind's leak check reads every readable page, which would commit the whole sparse
+ * file and take hours. The process records stay, because the kernel marks our lifeline there.
+ */
+__attribute__((destructor)) static void hide_fabric_from_valgrind(void)
+{
+	const char *preloads = getenv("LD_PRELOAD");
+
+	if (!fabric || !preloads || !strstr(preloads, "vgpreload_memcheck"))
+		return;
+	uint64_t start = round_up(fabric_offset(fabric->contexts), getpagesize());
+
+	/* Exit handlers that run after this one may still make calls: those now fail. */
+	store_relaxed(session.epoch, UINT32_MAX);
+	atomic_store(&session.lost, true);
+	sys(SYS_mprotect, fabric_at(start), FABRIC_BYTES - start, PROT_NONE);
+}
+
 static int enter_fabric(struct reason *reason)
 {
 	struct rpc_welcome welcome = { 0 };
