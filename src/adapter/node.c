@@ -125,13 +125,25 @@ void node_query_port(const struct node *node, struct ibv_port_attr *port)
 	port->qkey_viol_cntr = min_u64(atomic_load(&node->qkey_violations), UINT16_MAX);
 }
 
+enum ibv_gid_type node_gid_type(const struct node *node, unsigned int index)
+{
+	if (node->link != LINK_ROCE || gid_is_empty(&node->gids[index]))
+		return IBV_GID_TYPE_IB;
+	return node->roce_v1_gids & 1U << index ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2;
+}
+
 int node_find_gid(const struct node *node, const union ibv_gid *gid)
 {
+	int found = -1;
+
 	for (int i = 0; i < NODE_GIDS; i++) {
-		if (gids_equal(&node->gids[i], gid))
-			return gid_is_empty(gid) ? -1 : i;
+		if (!gids_equal(&node->gids[i], gid))
+			continue;
+		found = i;
+		if (!(node->roce_v1_gids & 1U << i))
+			break;
 	}
-	return -1;
+	return gid_is_empty(gid) ? -1 : found;
 }
 
 static enum cause check_global_route(const struct node *node, const struct ibv_global_route *grh,

@@ -29,6 +29,10 @@ struct node {
 	_Atomic bool up;
 	uint8_t number;
 	uint8_t link;
+	/* An enum card. */
+	uint8_t profile;
+	/* One bit for each GID that is listed as RoCE v1. */
+	uint8_t roce_v1_gids;
 	/* The network interface that its GIDs belong to; empty on InfiniBand. */
 	char interface[16];
 	uint32_t interface_index;
@@ -57,7 +61,9 @@ void node_init(struct node *node, unsigned int number, enum link_type link);
 
 void node_query_port(const struct node *node, struct ibv_port_attr *port);
 
-/* The first index of the GID in the node's table, or -1. */
+enum ibv_gid_type node_gid_type(const struct node *node, unsigned int index);
+
+/* The first index of the GID in the node's table, a RoCE v2 entry if there is one; or -1. */
 int node_find_gid(const struct node *node, const union ibv_gid *gid);
 
 /* Returns CAUSE_NONE, or why the attributes are refused, with a sentence in `why`. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "adapter/fabric.h"
+#include "adapter/profile.h"
 #include "agent/sysfs.h"
 #include "wire/link_type.h"
 
@@ -21,7 +22,7 @@ void nodes_start(void (*vacated)(void))
 static int check(const struct adapters *adapters, struct reason *reason)
 {
 	if (!adapters->count || adapters->count > SETTINGS_MAX_NODES ||
-	    adapters->link >= LINK_TYPES)
+	    adapters->link >= LINK_TYPES || adapters->profile >= CARDS)
 		return reason_set(reason, -EINVAL, "the list of adapters makes no sense");
 	for (size_t i = 0; i < adapters->count; i++) {
 		unsigned int number = adapters->nodes[i];
@@ -35,8 +36,14 @@ static int check(const struct adapters *adapters, struct reason *reason)
 					  "cannot be %s; choose another --node or --fabric",
 					  number, link_type_name(fabric->nodes[number].link),
 					  link_type_name(adapters->link));
+		if (holders[number] && fabric->nodes[number].profile != adapters->profile)
+			return reason_set(reason, -EBUSY,
+					  "node %u of this fabric is in use with --profile %s, so "
+					  "it cannot be %s; choose another --node or --fabric",
+					  number, card_name(fabric->nodes[number].profile),
+					  card_name(adapters->profile));
 	}
-	return 0;
+	return settings_check_profile(adapters, reason);
 }
 
 int nodes_hold(const struct adapters *adapters, struct reason *reason)
@@ -49,8 +56,11 @@ int nodes_hold(const struct adapters *adapters, struct reason *reason)
 		unsigned int number = adapters->nodes[i];
 		struct node *node = &fabric->nodes[number];
 
-		if (!load_relaxed(&node->present) || node->link != adapters->link)
+		if (!load_relaxed(&node->present) || node->link != adapters->link ||
+		    node->profile != adapters->profile) {
 			node_init(node, number, adapters->link);
+			profile_apply(node, adapters->profile);
+		}
 		holders[number]++;
 	}
 	users++;

@@ -11,6 +11,7 @@
 #include "doctor/describe.h"
 #include "doctor/members.h"
 #include "link/local.h"
+#include "wire/card.h"
 #include "wire/link_type.h"
 
 /* An array that is written entry by entry, so that the agent never holds more than one. */
@@ -57,6 +58,8 @@ static struct json_object *node_to_json(const struct node *node)
 
 	member_number(json, "node", node->number);
 	member_text(json, "link", link_type_name(node->link));
+	if (node->profile != CARD_NONE)
+		member_text(json, "profile", card_name(node->profile));
 	member_text(json, "port_state", load_relaxed(&node->up) ? "ACTIVE" : "DOWN");
 	if (node->link == LINK_IB)
 		member_number(json, "lid", node->port.lid);

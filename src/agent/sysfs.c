@@ -192,9 +192,13 @@ static bool has_gid(const struct node *node, unsigned int index)
 }
 
 /* The kernel fails a read of an empty entry's attributes; here the open fails. */
-static void write_gid_attribute(struct writer *writer, const struct node *node, const char *text)
+static void write_gid_attribute(struct writer *writer, const struct node *node,
+				const char *for_roce_v2, const char *for_others)
 {
 	for (unsigned int i = 0; i < NODE_GIDS; i++) {
+		const char *text =
+			node_gid_type(node, i) == IBV_GID_TYPE_ROCE_V2 ? for_roce_v2 : for_others;
+
 		if (has_gid(node, i) && text[0])
 			put_numbered(writer, i, text);
 	}
@@ -209,9 +213,9 @@ static void write_tables(struct writer *writer, unsigned int device, const struc
 		put_numbered(writer, i, grouped(text, &node->gids[i], sizeof(node->gids[i])));
 	make_folder(writer, PORT "/gid_attrs", device);
 	make_folder(writer, PORT "/gid_attrs/types", device);
-	write_gid_attribute(writer, node, node->link == LINK_ROCE ? "RoCE v2" : "IB/RoCE v1");
+	write_gid_attribute(writer, node, "RoCE v2", "IB/RoCE v1");
 	make_folder(writer, PORT "/gid_attrs/ndevs", device);
-	write_gid_attribute(writer, node, node->interface);
+	write_gid_attribute(writer, node, node->interface, node->interface);
 
 	make_folder(writer, PORT "/pkeys", device);
 	for (unsigned int i = 0; i < NODE_PKEYS && i < node->port.pkey_tbl_len; i++) {
@@ -405,7 +409,7 @@ static int add_view(const char *fabric_directory, const struct adapters *adapter
 
 static bool same_adapters(const struct adapters *a, const struct adapters *b)
 {
-	return a->link == b->link && a->count == b->count &&
+	return a->link == b->link && a->profile == b->profile && a->count == b->count &&
 	       memcmp(a->nodes, b->nodes, a->count) == 0;
 }
 

@@ -15,6 +15,7 @@ struct options {
 	const char *fabric;
 	const char *nodes;
 	const char *link;
+	const char *profile;
 	const char *report;
 	const char *detach;
 	bool private_fabric;
@@ -39,6 +40,7 @@ enum option_id {
 	OPTION_PRIVATE,
 	OPTION_NODE,
 	OPTION_LINK,
+	OPTION_PROFILE,
 	OPTION_REPORT,
 	OPTION_STRICT,
 	OPTION_ALLOW,

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "wire/card.h"
 #include "wire/link_type.h"
 
 #define LIBRARY "libsofthca.so"
@@ -111,6 +112,7 @@ static void add_settings(struct environment *environment, const struct settings 
 	set(environment, "SOFTHCA_PROGRAM", "%s", settings->program);
 	set(environment, "SOFTHCA_NODES", "%s", nodes);
 	set(environment, "SOFTHCA_LINK", "%s", link_type_name(settings->adapters.link));
+	set(environment, "SOFTHCA_PROFILE", "%s", card_name(settings->adapters.profile));
 	set(environment, "SOFTHCA_DEBUG", "%d", settings->debug);
 	set(environment, "SOFTHCA_RUN", "%" PRIx64, settings->run);
 }

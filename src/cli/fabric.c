@@ -12,6 +12,7 @@
 
 #include "os/sys.h"
 #include "rpc/directory.h"
+#include "wire/card.h"
 #include "wire/link_type.h"
 
 /* Where fabrics with a name live, in order of preference. */
@@ -175,7 +176,8 @@ static int choose_directory(struct choice *choice, const struct options *options
 		snprintf(name, sizeof(name), "private-%016" PRIx64, sys_random());
 		given = name;
 	} else if (!given && *inherited &&
-		   !(options->link && is_default_of_other_link(inherited, link))) {
+		   !((options->link || options->profile) &&
+		     is_default_of_other_link(inherited, link))) {
 		given = inherited;
 	} else if (!given) {
 		default_name(name, sizeof(name), link);
@@ -188,6 +190,22 @@ static int choose_directory(struct choice *choice, const struct options *options
 	return settings_set_directory(&choice->settings, path, reason);
 }
 
+static int choose_adapters(struct adapters *adapters, const struct options *options,
+			   struct reason *reason)
+{
+	int error = options->nodes ? settings_parse_nodes(adapters, options->nodes, reason) : 0;
+
+	if (!error && options->profile)
+		error = settings_parse_profile(adapters, options->profile, reason);
+	if (!error && options->link)
+		error = settings_parse_link(adapters, options->link, reason);
+	if (error)
+		return error;
+	if (!options->link && adapters->link == LINK_IB && !card_has_infiniband(adapters->profile))
+		adapters->link = LINK_ROCE;
+	return settings_check_profile(adapters, reason);
+}
+
 int fabric_choose(struct choice *choice, const struct options *options, struct reason *reason)
 {
 	struct settings *settings = &choice->settings;
@@ -195,10 +213,8 @@ int fabric_choose(struct choice *choice, const struct options *options, struct r
 	memset(choice, 0, sizeof(*choice));
 	int error = settings_inherit(settings, reason);
 
-	if (!error && options->nodes)
-		error = settings_parse_nodes(&settings->adapters, options->nodes, reason);
-	if (!error && options->link)
-		error = settings_parse_link(&settings->adapters, options->link, reason);
+	if (!error)
+		error = choose_adapters(&settings->adapters, options, reason);
 	if (!error)
 		error = choose_directory(choice, options, reason);
 	if (error)

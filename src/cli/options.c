@@ -35,6 +35,8 @@ static const struct option_spec specs[OPTION_IDS] = {
 	[OPTION_NODE] = { "node", "N[,M...]", FIELD(nodes),
 			  "which adapters, 1 to 254 (default 1): LID N, address 127.0.0.N" },
 	[OPTION_LINK] = { "link", "ib|roce", FIELD(link), "what the ports are (default ib)" },
+	[OPTION_PROFILE] = { "profile", "NAME", FIELD(profile),
+			     "a real card's limits and missing features: cx3, cx6, e810 or rxe" },
 	[OPTION_REPORT] = { "report", "FILE", FIELD(report), "write the findings as JSON lines" },
 	[OPTION_STRICT] = { "strict", NULL, FIELD(strict), "exit 3 on an error finding" },
 	[OPTION_ALLOW] = { "allow", "ID", FIELD(allowed),

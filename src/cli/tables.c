@@ -76,6 +76,7 @@ static const struct table {
 		COLUMN("LID", "{/lid}"),
 		TRAFFIC,
 		COLUMN("DISCARDS OUT/IN", "{/counters/send_discards}/{/counters/receive_discards}"),
+		COLUMN("PROFILE", "{/profile}"),
 		{ "GIDS", NULL, fill_gids },
 	} },
 	{ "Processes", "processes", {

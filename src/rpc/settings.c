@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "rpc/directory.h"
+#include "wire/card.h"
 #include "wire/link_type.h"
 
 int reason_set(struct reason *reason, int error, const char *format, ...)
@@ -83,6 +84,32 @@ int settings_parse_link(struct adapters *adapters, const char *text, struct reas
 	return reason_set(reason, -EINVAL, "unknown link type '%s': choose from %s", text, known);
 }
 
+int settings_parse_profile(struct adapters *adapters, const char *text, struct reason *reason)
+{
+	char known[64] = "";
+
+	for (enum card card = 0; card < CARDS; card++) {
+		size_t used = strlen(known);
+
+		if (strcmp(text, card_name(card)) == 0) {
+			adapters->profile = card;
+			return 0;
+		}
+		snprintf(known + used, sizeof(known) - used, "%s%s", used ? ", " : "",
+			 card_name(card));
+	}
+	return reason_set(reason, -EINVAL, "unknown profile '%s': choose from %s", text, known);
+}
+
+int settings_check_profile(const struct adapters *adapters, struct reason *reason)
+{
+	if (adapters->link != LINK_IB || card_has_infiniband(adapters->profile))
+		return 0;
+	return reason_set(reason, -EINVAL,
+			  "the profile %s has no InfiniBand; use --link roce, or another --profile",
+			  card_name(adapters->profile));
+}
+
 static const char *variable(const char *name, const char *fallback)
 {
 	const char *value = getenv(name);
@@ -99,6 +126,11 @@ int settings_inherit(struct settings *settings, struct reason *reason)
 		return reason_set(reason, -EINVAL, "SOFTHCA_NODES: %s", detail.text);
 	if (settings_parse_link(&settings->adapters, variable("SOFTHCA_LINK", "ib"), &detail))
 		return reason_set(reason, -EINVAL, "SOFTHCA_LINK: %s", detail.text);
+	if (settings_parse_profile(&settings->adapters, variable("SOFTHCA_PROFILE", "none"),
+				   &detail))
+		return reason_set(reason, -EINVAL, "SOFTHCA_PROFILE: %s", detail.text);
+	if (!card_has_infiniband(settings->adapters.profile) && !variable("SOFTHCA_LINK", NULL))
+		settings->adapters.link = LINK_ROCE;
 	if (strlen(run) > 16 || run[strspn(run, "0123456789abcdef")])
 		return reason_set(reason, -EINVAL, "SOFTHCA_RUN: '%s' is not a run's id", run);
 	settings->run = strtoull(run, NULL, 16);

@@ -15,6 +15,8 @@ struct adapters {
 	uint8_t nodes[SETTINGS_MAX_NODES];
 	/* An enum link_type. */
 	uint8_t link;
+	/* An enum card. */
+	uint8_t profile;
 };
 
 struct settings {
@@ -24,7 +26,7 @@ struct settings {
 	char fabric[PATH_MAX];
 	/* SOFTHCA_PROGRAM: the softhca program, which starts the agent. */
 	char program[PATH_MAX];
-	/* SOFTHCA_NODES and SOFTHCA_LINK. */
+	/* SOFTHCA_NODES, SOFTHCA_LINK and SOFTHCA_PROFILE. */
 	struct adapters adapters;
 	/* SOFTHCA_RUN: the innermost `run` around this process, or 0. */
 	uint64_t run;
@@ -45,6 +47,9 @@ int reason_set_errno(struct reason *reason, int error, const char *format, ...) 
 int settings_set_directory(struct settings *settings, const char *directory, struct reason *reason);
 int settings_parse_nodes(struct adapters *adapters, const char *text, struct reason *reason);
 int settings_parse_link(struct adapters *adapters, const char *text, struct reason *reason);
+int settings_parse_profile(struct adapters *adapters, const char *text, struct reason *reason);
+/* Whether the profile's card can have the link. */
+int settings_check_profile(const struct adapters *adapters, struct reason *reason);
 
 /* Reads the adapters, `run` and `debug` alone, with defaults for what is not set. */
 int settings_inherit(struct settings *settings, struct reason *reason);

@@ -191,6 +191,9 @@ static struct ibv_qp *create_qp(const struct call *call, struct user_context *co
 {
 	int error = check_features(call, given);
 
+	if (!error && !has_receive_cq(given->qp_type) &&
+	    !(context->node->device.device_cap_flags & IBV_DEVICE_XRC))
+		error = refuse_feature(call, "the device has no XRC");
 	if (error)
 		return as_null(error);
 	const struct ibv_qp_init_attr_ex init = relevant_attributes(given);

@@ -130,8 +130,7 @@ EXPORT int ibv_query_gid_type(struct ibv_context *context, uint8_t port, unsigne
 
 	if (error)
 		return as_minus_one(error);
-	const struct node *node = node_behind(context);
-	bool routable = node->link == LINK_ROCE && !gid_is_empty(&node->gids[index]);
+	bool routable = node_gid_type(node_behind(context), index) == IBV_GID_TYPE_ROCE_V2;
 
 	*type = routable ? SYSFS_GID_ROCE_V2 : SYSFS_GID_IB_OR_ROCE_V1;
 	return 0;
@@ -143,7 +142,7 @@ static void copy_gid_entry(const struct node *node, uint32_t index, void *to, si
 		.gid = node->gids[index],
 		.gid_index = index,
 		.port_num = NODE_PORT,
-		.gid_type = node->link == LINK_ROCE ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
+		.gid_type = node_gid_type(node, index),
 		.ndev_ifindex = node->interface_index,
 	};
 

@@ -6,6 +6,7 @@
 
 #include "verbs/site.h"
 #include "verbs/thread.h"
+#include "wire/card.h"
 
 enum {
 	RECENT_REFUSALS = 64
@@ -54,6 +55,24 @@ static bool is_thinned(uint32_t count)
 	return count & (count - 1);
 }
 
+/* Where the profile may be the reason, the sentence ends with its name, however long it is. */
+static void name_profile(struct evidence *record)
+{
+	static const bool depends_on_card[CAUSE_COUNT] = {
+		[CAUSE_UNSUPPORTED] = true,   [CAUSE_CAP_EXCEEDED] = true,
+		[CAUSE_BAD_GID_INDEX] = true, [CAUSE_INLINE_TOO_BIG] = true,
+		[CAUSE_TOO_MANY_SGES] = true, [CAUSE_MEMLOCK_LIMIT] = true,
+	};
+	char ending[32];
+
+	if (session.adapters.profile == CARD_NONE || !depends_on_card[record->cause])
+		return;
+	size_t size = 1 + snprintf(ending, sizeof(ending), " (--profile %s)",
+				   card_name(session.adapters.profile));
+
+	memcpy(record->text + strnlen(record->text, sizeof(record->text) - size), ending, size);
+}
+
 int refuse(const struct call *call, const struct refusal *refusal, const char *format, ...)
 {
 	va_list arguments;
@@ -79,6 +98,7 @@ int refuse(const struct call *call, const struct refusal *refusal, const char *f
 	record.repeats = call->repeats ? count : count_sentence(record.text, signature);
 	if (is_thinned(record.repeats))
 		return -refusal->error;
+	name_profile(&record);
 	memcpy(record.values, refusal->values, sizeof(record.values));
 	record.site = site_of(call->caller);
 	/* A full queue is routine for some programs, and must not make them wait for the agent. */

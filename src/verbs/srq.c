@@ -19,6 +19,8 @@ struct parts {
 static int check_size(const struct call *call, const struct ibv_device_attr *device,
 		      const struct ibv_srq_attr *attr)
 {
+	if (device->max_srq == 0)
+		return refuse_feature(call, "the device has no SRQs: its max_srq is 0");
 	if (attr->max_wr == 0)
 		return refuse_invalid(call, "max_wr is 0");
 	int error = refuse_above(call, "max_wr", attr->max_wr, "max_srq_wr", device->max_srq_wr);
