@@ -80,12 +80,17 @@ static COLD bool overrun(struct io *io, struct cq *cq)
 	return false;
 }
 
+static uint32_t inline_limit(const struct cq *cq)
+{
+	return cq->timestamped ? 0 : CQE_INLINE_BYTES;
+}
+
 static void draft_entry(struct cq *cq, struct cq_slot *slot, uint32_t bytes, uint32_t start,
 			uint32_t end)
 {
 	memset(&slot->entry, 0, sizeof(slot->entry));
 	slot->bytes = NULL;
-	if (bytes && bytes <= CQE_INLINE_BYTES) {
+	if (bytes && bytes <= inline_limit(cq)) {
 		slot->entry.flags = CQE_INLINE;
 		slot->bytes = slot->entry.payload;
 	} else if (start != end) {
@@ -101,7 +106,7 @@ bool cq_claim(struct io *io, struct cq *cq, uint32_t bytes, _Atomic uint32_t *co
 	      uint32_t value, struct cq_slot *slot)
 {
 	struct claim *claim = &io->worker->claim;
-	uint32_t room = bytes > CQE_INLINE_BYTES ? round_up(bytes, CACHE_LINE) : 0;
+	uint32_t room = bytes > inline_limit(cq) ? round_up(bytes, CACHE_LINE) : 0;
 	uint64_t tail = load_acquire(&cq->tail);
 	uint32_t start, end;
 
@@ -158,10 +163,12 @@ static void commit_counter(const struct claim *claim)
 	store_release((_Atomic uint32_t *)fabric_at(claim->counter), claim->value);
 }
 
-void cq_publish(struct io *io, struct cq *cq, const struct cq_slot *slot, bool solicited)
+void cq_publish(struct io *io, struct cq *cq, struct cq_slot *slot, bool solicited)
 {
 	struct claim *claim = &io->worker->claim;
 
+	if (unlikely(cq->timestamped))
+		slot->entry.timestamp = io->now();
 	store_entry(cq, slot->ticket, &slot->entry);
 	commit_counter(claim);
 	if (cq->channel)
@@ -241,6 +248,24 @@ bool cq_repair(struct io *io, struct worker *dead)
 	}
 	atomic_store(&claim->phase, CLAIM_NONE);
 	return true;
+}
+
+/* Tickets and the stage stay as they are; only the laps depend on the ring's size. */
+void cq_move(struct cq *cq, const struct ring *ring, uint32_t capacity)
+{
+	const struct ring old = cq->ring;
+	uint32_t head = ticket_of(atomic_load(&cq->head));
+	uint32_t depth = cq_depth(cq);
+
+	cq->ring = *ring;
+	cq->capacity = capacity;
+	for (uint32_t i = 0; i < depth; i++)
+		store_entry(cq, head + i, ring_entry(&old, head + i));
+	/* Once in 256 laps, a zeroed entry would read as published. */
+	for (uint32_t i = depth; i <= ring->mask; i++) {
+		if (lap_of(cq, head + i) == 0)
+			store_relaxed(&entry_at(cq, head + i)->lap, UINT8_MAX);
+	}
 }
 
 static void deliver(const struct cq *cq, const struct cqe *entry)

@@ -60,6 +60,8 @@ struct cqe {
 			uint32_t stage_bytes;
 			/* The enum cause of a failure. */
 			uint32_t vendor_err;
+			/* Only in a queue that is `timestamped`. */
+			uint64_t timestamp;
 		};
 	};
 };
@@ -78,6 +80,8 @@ struct cq {
 	uint64_t stage;
 	uint32_t stage_size;
 	_Atomic bool overrun;
+	/* Entries carry the time, and so have no room for a message's bytes. */
+	bool timestamped;
 
 	/* The producers': the next ticket in the low half, the stage's end in the high half. */
 	OWN_LINE _Atomic uint64_t tail;
@@ -130,12 +134,15 @@ struct cq_slot {
  */
 bool cq_claim(struct io *io, struct cq *cq, uint32_t bytes, _Atomic uint32_t *counter,
 	      uint32_t value, struct cq_slot *slot);
-void cq_publish(struct io *io, struct cq *cq, const struct cq_slot *slot, bool solicited);
+void cq_publish(struct io *io, struct cq *cq, struct cq_slot *slot, bool solicited);
 /* Gives up a claimed entry; the counter stays. */
 void cq_cancel(struct io *io, struct cq *cq, struct cq_slot *slot);
 
 /* For the agent: settles the claim of a dead worker. False while that has to wait. */
 bool cq_repair(struct io *io, struct worker *dead);
+
+/* For the agent, with all others kept out: moves the entries to a zeroed ring that holds them. */
+void cq_move(struct cq *cq, const struct ring *ring, uint32_t capacity);
 
 /* The consumer's side. cq_peek() gives the next entry, with its bytes delivered, or NULL. */
 const struct cqe *cq_peek(struct cq *cq);

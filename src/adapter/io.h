@@ -24,11 +24,23 @@ struct io {
 				 bool ordered);
 	/* The queue owes its channel an event. */
 	void (*signal)(struct io *io, struct cq *cq);
+	/* The time, for completions that carry it. */
+	uint64_t (*now)(void);
 	/* Work or evidence waits: the caller rings the agent once it has let go of its locks. */
 	bool wake_agent;
+	/* A step has found someone in its way. Read it with io_must_retry(). */
+	bool retry_later;
 	/* The values of the cause that a check has just returned. */
 	uint64_t values[EVIDENCE_VALUES];
 };
+
+static inline bool io_must_retry(struct io *io)
+{
+	bool retry = io->retry_later;
+
+	io->retry_later = false;
+	return retry;
+}
 
 /* Returns the cause, after keeping its values for whoever records it. */
 #define io_cause(io, cause, ...) \
@@ -65,8 +77,13 @@ static inline void io_release(struct io *io, uint32_t mark)
 	store_release(&io->worker->hold_count, mark);
 }
 
-/* The slot of a worker that holds the object, or 0. */
-uint32_t object_holder(const struct object *object);
+/* The slot of a worker, other than `own`, that holds the object; or 0. */
+uint32_t object_other_holder(const struct object *object, uint32_t own);
+
+static inline uint32_t object_holder(const struct object *object)
+{
+	return object_other_holder(object, 0);
+}
 
 /* Asks the agent to look at a QP, CQ or SRQ. */
 void io_request_agent(struct io *io, enum object_kind kind, const struct object *object);

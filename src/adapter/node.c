@@ -30,12 +30,15 @@ static const struct ibv_device_attr generous_device = {
 	.max_qp_wr = 32768,
 	.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
 			    IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
-			    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_XRC,
+			    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
+			    IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW |
+			    IBV_DEVICE_MEM_WINDOW_TYPE_2B,
 	.max_sge = SPAN_MAX_PIECES,
 	.max_sge_rd = SPAN_MAX_PIECES,
 	.max_cq = MAX_CQS - 1,
 	.max_cqe = (1 << 22) - 1,
 	.max_mr = MAX_REGIONS - 1,
+	.max_mw = MAX_REGIONS - 1,
 	.max_pd = MAX_PDS - 1,
 	.max_qp_rd_atom = 16,
 	.max_res_rd_atom = 16 * (MAX_QPS - 1),
@@ -50,6 +53,21 @@ static const struct ibv_device_attr generous_device = {
 	.max_srq_sge = SPAN_MAX_PIECES,
 	.local_ca_ack_delay = 15,
 	.phys_port_cnt = 1,
+};
+
+enum {
+	ODP_MESSAGES = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV,
+	ODP_RELIABLE = ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+		       IBV_ODP_SUPPORT_ATOMIC,
+};
+
+static const struct ibv_odp_caps generous_paging = {
+	.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+	.per_transport_caps = {
+		.rc_odp_caps = ODP_RELIABLE,
+		.uc_odp_caps = ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE,
+		.ud_odp_caps = ODP_MESSAGES,
+	},
 };
 
 static const struct ibv_port_attr common_port = {
@@ -98,6 +116,11 @@ void node_init(struct node *node, unsigned int number, enum link_type link)
 	node->number = number;
 	node->link = link;
 	node->max_inline = 1024;
+	/* A tick is a nanosecond. */
+	node->clock_khz = 1000000;
+	node->odp_caps = generous_paging;
+	node->xrc_odp_caps = ODP_RELIABLE & ~IBV_ODP_SUPPORT_RECV;
+	node->max_dm_size = 256 * KIB;
 	node->device = generous_device;
 	node->device.node_guid = guid;
 	node->device.sys_image_guid = guid;

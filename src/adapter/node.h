@@ -39,6 +39,12 @@ struct node {
 	union ibv_gid gids[NODE_GIDS];
 	uint16_t pkeys[NODE_PKEYS];
 	uint32_t max_inline;
+	/* On-demand paging and device memory. What is 0 here is refused. */
+	struct ibv_odp_caps odp_caps;
+	uint32_t xrc_odp_caps;
+	uint64_t max_dm_size;
+	/* The rate of the clock behind timestamps; 0 when there are none. */
+	uint64_t clock_khz;
 	/* As the verbs report them. Read the port through node_query_port(). */
 	struct ibv_device_attr device;
 	struct ibv_port_attr port;

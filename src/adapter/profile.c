@@ -110,6 +110,14 @@ static void remove_features(struct node *node, unsigned int missing)
 		device->device_cap_flags &= ~IBV_DEVICE_XRC;
 	if (missing & SRQ_RESIZE)
 		device->device_cap_flags &= ~IBV_DEVICE_SRQ_RESIZE;
+	if (missing & TIMESTAMPS)
+		node->clock_khz = 0;
+	if (missing & DEVICE_MEMORY)
+		node->max_dm_size = 0;
+	if (missing & ON_DEMAND_PAGING) {
+		node->odp_caps = (struct ibv_odp_caps){ 0 };
+		node->xrc_odp_caps = 0;
+	}
 	if (missing & WINDOWS) {
 		device->device_cap_flags &= ~WINDOW_FLAGS;
 		device->max_mw = 0;

@@ -10,6 +10,7 @@
 #include "agent/nodes.h"
 #include "agent/port.h"
 #include "agent/processes.h"
+#include "agent/resize.h"
 #include "agent/status.h"
 #include "agent/sysfs.h"
 #include "agent/why.h"
@@ -119,6 +120,19 @@ static struct record *find_named(const struct rpc_object *name)
 	return record && record->object->generation == name->generation ? record : NULL;
 }
 
+static void call_resize(struct client *client, const struct rpc_message *request)
+{
+	const struct rpc_resize *order = request->body;
+	struct record *record = find_named(&order->queue);
+	struct rpc_created answer = { 0 };
+	int error = -EINVAL;
+
+	if (record && (record->kind == OBJECT_CQ || record->kind == OBJECT_SRQ) &&
+	    record->object->process == client->process)
+		error = resize_queue(record, order->depth, &answer);
+	client_reply(client, error, &answer, sizeof(answer));
+}
+
 static void call_descriptor(struct client *client, const struct rpc_message *request)
 {
 	const struct record *record = find_named(request->body);
@@ -167,6 +181,7 @@ static const struct call {
 	[RPC_REFRESH_SYSFS] = { call_refresh_sysfs, ANY_ROLE, 0 },
 	[RPC_CREATE] = { call_create, ROLE_PROCESS, sizeof(struct rpc_create) },
 	[RPC_DESTROY] = { call_destroy, ROLE_PROCESS, sizeof(struct rpc_object) },
+	[RPC_RESIZE] = { call_resize, ROLE_PROCESS, sizeof(struct rpc_resize) },
 	[RPC_DESCRIPTOR] = { call_descriptor, ROLE_PROCESS, sizeof(struct rpc_object) },
 	[RPC_MULTICAST] = { call_multicast, ROLE_PROCESS, sizeof(struct rpc_multicast) },
 	[RPC_ASYNC_EVENT] = { call_async_event, ROLE_PROCESS, sizeof(struct rpc_object) },

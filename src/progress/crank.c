@@ -1,5 +1,6 @@
 #include "progress/crank.h"
 
+#include "os/clock.h"
 #include "os/sys.h"
 #include "progress/copy.h"
 
@@ -39,6 +40,7 @@ void crank_init(struct crank *crank, uint32_t process, uint32_t worker, int door
 			.process = process,
 			.copy = copy_bytes,
 			.signal = signal_channel,
+			.now = clock_now,
 		},
 		.descriptors = descriptors,
 		.doorbell = doorbell,

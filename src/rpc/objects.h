@@ -32,6 +32,10 @@ struct rpc_create {
 			uint64_t length;
 			uint64_t iova;
 			uint32_t access;
+			/* Not 0: an unbound window of this enum ibv_mw_type. */
+			uint32_t window_type;
+			/* Not 0: the region whose keys pass to this one. Destroy it next. */
+			uint32_t replaces;
 		} region;
 		/* A CQ uses `receive_depth`, and an SRQ both receive limits. */
 		struct {
@@ -54,6 +58,12 @@ struct rpc_created {
 	/* The limit that was reached, or how many objects still use this one. */
 	uint32_t figure;
 	char why[200];
+};
+
+/* A CQ or an SRQ. */
+struct rpc_resize {
+	struct rpc_object queue;
+	uint32_t depth;
 };
 
 struct rpc_async_event {

@@ -26,6 +26,8 @@ enum rpc_op {
 	RPC_CREATE,
 	/* struct rpc_object -> nothing. Replies once nobody can touch the object any more. */
 	RPC_DESTROY,
+	/* struct rpc_resize -> struct rpc_created; -EAGAIN while the queue is busy. */
+	RPC_RESIZE,
 	/* struct rpc_object -> the descriptor of a process's memory, or of a channel. */
 	RPC_DESCRIPTOR,
 	/* struct rpc_object, a context -> struct rpc_async_event, or -EAGAIN. */

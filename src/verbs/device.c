@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "os/sys.h"
+#include "verbs/dm.h"
 #include "verbs/objects.h"
 #include "verbs/operations.h"
 #include "verbs/unsupported.h"
@@ -26,6 +27,15 @@ static const struct verbs_context context_template = {
 	.query_port = verbs_query_port,
 	.query_device_ex = verbs_query_device_ex,
 	.create_cq_ex = verbs_create_cq_ex,
+	.modify_cq = verbs_modify_cq,
+	.query_rt_values = verbs_query_rt_values,
+	.alloc_td = verbs_alloc_td,
+	.dealloc_td = verbs_dealloc_td,
+	.alloc_parent_domain = verbs_alloc_parent_domain,
+	.advise_mr = verbs_advise_mr,
+	.alloc_dm = verbs_alloc_dm,
+	.free_dm = verbs_free_dm,
+	.reg_dm_mr = verbs_reg_dm_mr,
 	.open_qp = verbs_open_qp,
 	.create_qp_ex = verbs_create_qp_ex,
 	.get_srq_num = verbs_get_srq_num,
@@ -39,13 +49,14 @@ static const struct verbs_context context_template = {
 			._compat_query_device = ibv_query_device,
 			._compat_query_port = ibv_query_port,
 			.alloc_mw = verbs_alloc_mw,
+			.bind_mw = verbs_bind_mw,
+			.dealloc_mw = verbs_dealloc_mw,
 			.poll_cq = verbs_poll_cq,
 			.req_notify_cq = verbs_req_notify_cq,
 			.post_srq_recv = verbs_post_srq_recv,
 			.post_send = verbs_post_send,
 			.post_recv = verbs_post_recv,
 		},
-		.cmd_fd = -1,
 		.num_comp_vectors = COMPLETION_VECTORS,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.abi_compat = (void *)UINTPTR_MAX,
@@ -153,6 +164,8 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *ibv_device)
 	context->verbs = context_template;
 	context->verbs.context.device = ibv_device;
 	context->verbs.context.async_fd = events;
+	/* It takes no commands, but programs duplicate it before they try ibv_import_device. */
+	context->verbs.context.cmd_fd = events;
 	handle_publish(&context->handle);
 	return &context->verbs.context;
 }
@@ -167,6 +180,7 @@ EXPORT int ibv_close_device(struct ibv_context *ibv_context)
 		if (error)
 			return as_minus_one(error);
 	}
+	device_memory_disown(context);
 	sys_close(ibv_context->async_fd);
 	free(context);
 	return 0;

@@ -36,7 +36,7 @@ void handles_unlock(void)
 
 int refuse_not_ours(const struct call *call, const struct handle *handle)
 {
-	const char *kind = handle->id.kind == HANDLE_LOCAL ? "address handle"
+	const char *kind = handle->id.kind == HANDLE_LOCAL ? "address handle or domain"
 							   : object_kind_name(handle->id.kind);
 
 	if (handle->epoch == EPOCH_CLOSED)
@@ -174,7 +174,7 @@ static void withdraw(struct handle *handle)
 	struct handle **table = tables[handle->id.kind];
 
 	LIST_REMOVE(handle, in_context);
-	if (handle->id.kind == OBJECT_REGION)
+	if (handle->id.kind == OBJECT_REGION && !handle->is_window)
 		mappings_remove(&container_of(handle, struct user_mr, handle)->mapping);
 	if (!table)
 		return;
@@ -228,6 +228,33 @@ int handle_destroy(const struct call *call, struct handle *handle)
 		withdraw_members(container_of(handle, struct user_context, handle));
 	handles_unlock();
 	return 0;
+}
+
+int handle_resize(const struct call *call, const struct handle *handle, struct spin *lock,
+		  uint32_t depth)
+{
+	struct rpc_resize order = { .queue = handle->id, .depth = depth };
+	const struct rpc_message request = { .op = RPC_RESIZE,
+					     .body = &order,
+					     .length = sizeof(order) };
+	struct rpc_created answer = { 0 };
+	int error;
+
+	/* Whoever keeps the queue busy may be waiting for the lock, so each try lets go of it. */
+	for (unsigned int round = 0;; backoff(&round)) {
+		struct rpc_message reply = { .body = &answer, .length = sizeof(answer) };
+
+		spin_lock(lock);
+		error = session_call(&request, &reply);
+		spin_unlock(lock);
+		if (error != -EAGAIN)
+			break;
+	}
+	if (error && session_is_dead()) {
+		handles_abandon();
+		return -EIO;
+	}
+	return error ? refuse_for_agent(call, error, &answer) : 0;
 }
 
 void handle_await_acks(const struct call *call, const struct handle *handle, enum wait_kind kind,

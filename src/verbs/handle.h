@@ -6,8 +6,9 @@
 #include "rpc/objects.h"
 #include "verbs/refuse.h"
 #include "verbs/session.h"
+#include "verbs/spin.h"
 
-/* The kind of an address handle, which the agent never hears of. */
+/* The kind of an address handle or of a thread or parent domain, which the agent never hears of. */
 #define HANDLE_LOCAL OBJECT_KINDS
 
 struct user_context;
@@ -16,6 +17,8 @@ struct handle {
 	uint32_t epoch;
 	/* Its `site` stays 0. */
 	struct rpc_object id;
+	/* Its kind is OBJECT_REGION, but it is a struct user_mw. */
+	bool is_window;
 	struct user_context *context;
 	/* Objects of this process that point at it. */
 	_Atomic uint32_t users;
@@ -64,6 +67,10 @@ void handle_publish(struct handle *handle);
  * handles in it too. Succeeds when the agent is dead, unless the object has users.
  */
 int handle_destroy(const struct call *call, struct handle *handle);
+
+/* Has the agent resize a CQ or an SRQ. `lock` is what keeps this process out of its ring. */
+int handle_resize(const struct call *call, const struct handle *handle, struct spin *lock,
+		  uint32_t depth);
 
 /* Waits until a count of unacknowledged events, kept under handles_lock(), is down to 0. */
 void handle_await_acks(const struct call *call, const struct handle *handle, enum wait_kind kind,

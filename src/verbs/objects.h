@@ -12,12 +12,18 @@ struct user_context {
 	struct handle_list members[HANDLE_LOCAL + 1];
 	bool fatal_reported;
 	_Atomic uint32_t address_handles;
+	/* Under handles_lock(). */
+	LIST_HEAD(, user_dm) device_memory;
 	struct verbs_context verbs;
 };
 
 struct user_pd {
 	struct ibv_pd ibv;
 	struct handle handle;
+	/* A parent domain's handle is local, but has the slot of its PD. */
+	bool is_parent;
+	/* How many parent domains stand for this PD. */
+	_Atomic uint32_t parents;
 };
 
 struct user_xrcd {
@@ -28,7 +34,17 @@ struct user_xrcd {
 struct user_mr {
 	struct ibv_mr ibv;
 	struct handle handle;
+	/* Zeros for memory that a card would not pin. */
 	struct mapping mapping;
+	/* The device memory that it covers, or NULL. */
+	struct user_dm *dm;
+};
+
+struct user_mw {
+	struct ibv_mw ibv;
+	struct handle handle;
+	/* As allocated; binds change only its tag. */
+	uint32_t key;
 };
 
 struct user_ah {
@@ -46,8 +62,21 @@ struct user_channel {
 	uint32_t next_hint;
 };
 
+/* What an extended CQ keeps from ibv_start_poll to ibv_end_poll. */
+struct poll_batch {
+	struct spin lock;
+	bool single_threaded;
+	struct ibv_wc current;
+	uint64_t timestamp;
+	/* From the device's clock to the wall clock. */
+	uint64_t wall_offset;
+};
+
 struct user_cq {
-	struct ibv_cq ibv;
+	union {
+		struct ibv_cq ibv;
+		struct ibv_cq_ex extended;
+	};
 	struct cq *shared;
 	struct spin poll_lock;
 	struct handle handle;
@@ -55,6 +84,8 @@ struct user_cq {
 	LIST_ENTRY(user_cq) in_channel;
 	uint32_t unacknowledged_completion_events;
 	bool leaving;
+	struct ibv_pd *parent_domain;
+	struct poll_batch batch;
 };
 
 /* The posting end of a work queue. */
@@ -73,7 +104,12 @@ struct user_srq {
 };
 
 struct user_qp {
-	struct ibv_qp ibv;
+	union {
+		struct ibv_qp ibv;
+		struct ibv_qp_ex extended;
+	};
+	/* NULL unless it was made with send_ops_flags. */
+	struct builder *builder;
 	struct qp *shared;
 	struct handle handle;
 	struct poster sends;
@@ -95,6 +131,7 @@ static inline struct user_context *user_context(struct ibv_context *context)
 DEFINE_CAST(user_pd, ibv_pd)
 DEFINE_CAST(user_xrcd, ibv_xrcd)
 DEFINE_CAST(user_mr, ibv_mr)
+DEFINE_CAST(user_mw, ibv_mw)
 DEFINE_CAST(user_ah, ibv_ah)
 DEFINE_CAST(user_channel, ibv_comp_channel)
 DEFINE_CAST(user_cq, ibv_cq)

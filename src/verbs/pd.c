@@ -1,7 +1,7 @@
 /* Protection domains. */
 #include <stdlib.h>
 
-#include "verbs/objects.h"
+#include "verbs/domain.h"
 
 EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *ibv_context)
 {
@@ -30,7 +30,14 @@ EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *ibv_context)
 static int destroy_pd(const struct call *call, struct user_pd *pd)
 {
 	uint32_t users = atomic_load(&pd->handle.users);
+	uint32_t parents = atomic_load(&pd->parents);
 
+	if (pd->is_parent)
+		return domain_destroy_parent(call, pd);
+	if (parents)
+		return refuse(call, REFUSAL(OBJECT_BUSY, EBUSY, parents),
+			      "the PD still has %u parent domain%s", parents,
+			      parents == 1 ? "" : "s");
 	if (users)
 		return refuse(call, REFUSAL(OBJECT_BUSY, EBUSY, users),
 			      "the PD still has %u address handle%s", users, users == 1 ? "" : "s");

@@ -1,5 +1,5 @@
 /* Polling and arming a completion queue. */
-#include "verbs/objects.h"
+#include "verbs/cq.h"
 #include "verbs/operations.h"
 #include "verbs/site.h"
 #include "verbs/thread.h"
@@ -62,14 +62,18 @@ static COLD void take_failure(struct user_cq *cq, const struct cqe *entry, struc
 	spin_lock(&cq->poll_lock);
 }
 
-static inline int take_completions(struct user_cq *cq, int wanted, struct ibv_wc *completions,
-				   const void *caller)
+static inline __attribute__((always_inline)) int take_completions(struct user_cq *cq, int wanted,
+								  struct ibv_wc *completions,
+								  uint64_t *timestamp,
+								  const void *caller)
 {
 	const struct cqe *entry;
 	int count = 0;
 
 	spin_lock(&cq->poll_lock);
 	for (; count < wanted && (entry = cq_peek(cq->shared)); count++) {
+		if (timestamp)
+			*timestamp = entry->timestamp;
 		if (unlikely(entry->status != IBV_WC_SUCCESS)) {
 			take_failure(cq, entry, &completions[count], caller);
 			continue;
@@ -82,19 +86,18 @@ static inline int take_completions(struct user_cq *cq, int wanted, struct ibv_wc
 }
 
 static COLD int poll_without_agent(struct user_cq *cq, int wanted, struct ibv_wc *completions,
-				   const void *caller)
+				   uint64_t *timestamp, const void *caller)
 {
 	handles_abandon();
-	return take_completions(cq, wanted, completions, caller);
+	return take_completions(cq, wanted, completions, timestamp, caller);
 }
 
-int verbs_poll_cq(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *completions)
+/* Always inlined, so that the ordinary poll, whose `timestamp` is NULL, pays nothing for it. */
+static inline __attribute__((always_inline)) int poll_queue(struct user_cq *cq, int wanted,
+							    struct ibv_wc *completions,
+							    uint64_t *timestamp, const void *caller)
 {
-	struct user_cq *cq = user_cq(ibv_cq);
-
-	if (unlikely(!handle_is_ours(&cq->handle)))
-		return -as_errno(refuse_not_ours(&CALL_NAMED("ibv_poll_cq"), &cq->handle));
-	int count = take_completions(cq, wanted, completions, CALLER);
+	int count = take_completions(cq, wanted, completions, timestamp, caller);
 
 	idle_note_poll(&this_thread.idleness, count == 0);
 	if (count) {
@@ -104,9 +107,23 @@ int verbs_poll_cq(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *completions)
 	/* Not an atomic addition: the doctor only looks for a change. */
 	store_relaxed(&cq->shared->empty_polls, load_relaxed(&cq->shared->empty_polls) + 1);
 	if (unlikely(session_is_dead()))
-		return poll_without_agent(cq, wanted, completions, CALLER);
+		return poll_without_agent(cq, wanted, completions, timestamp, caller);
 	session_mend_lifeline();
 	return 0;
+}
+
+int verbs_poll_cq(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *completions)
+{
+	struct user_cq *cq = user_cq(ibv_cq);
+
+	if (unlikely(!handle_is_ours(&cq->handle)))
+		return -as_errno(refuse_not_ours(&CALL_NAMED("ibv_poll_cq"), &cq->handle));
+	return poll_queue(cq, wanted, completions, NULL, CALLER);
+}
+
+bool user_cq_poll_batch(struct user_cq *cq, const void *caller)
+{
+	return poll_queue(cq, 1, &cq->batch.current, &cq->batch.timestamp, caller);
 }
 
 int verbs_req_notify_cq(struct ibv_cq *ibv_cq, int solicited_only)

@@ -55,13 +55,11 @@ static void copy_out(void *to, size_t room, const void *from, size_t size)
 	memcpy(to, from, min_u64(room, size));
 }
 
+/* This and the next only read the node, so a forked child may ask too, as with a card. */
 EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
-	int error = check_context(&THIS_CALL, context);
-
-	if (!error)
-		*attr = node_behind(context)->device;
-	return as_errno(error);
+	*attr = node_behind(context)->device;
+	return 0;
 }
 
 int verbs_query_device_ex(struct ibv_context *context,
@@ -69,10 +67,7 @@ int verbs_query_device_ex(struct ibv_context *context,
 			  struct ibv_device_attr_ex *attr, size_t size)
 {
 	const struct call call = CALL_NAMED("ibv_query_device_ex");
-	int error = check_context(&call, context);
 
-	if (error)
-		return as_errno(error);
 	if (input && input->comp_mask)
 		return as_errno(refuse_invalid(&call, "input->comp_mask must be 0"));
 	if (size < sizeof(attr->orig_attr))
@@ -80,7 +75,12 @@ int verbs_query_device_ex(struct ibv_context *context,
 	const struct ibv_device_attr *device = &node_behind(context)->device;
 	const struct ibv_device_attr_ex answer = {
 		.orig_attr = *device,
+		.odp_caps = node_behind(context)->odp_caps,
+		.xrc_odp_caps = node_behind(context)->xrc_odp_caps,
+		.max_dm_size = node_behind(context)->max_dm_size,
 		.device_cap_flags_ex = device->device_cap_flags,
+		.completion_timestamp_mask = node_behind(context)->clock_khz ? UINT64_MAX : 0,
+		.hca_core_clock = node_behind(context)->clock_khz,
 		.phys_port_cnt_ex = device->phys_port_cnt,
 	};
 

@@ -1,7 +1,6 @@
 /* Shared receive queues, basic and XRC. */
-#include <stdlib.h>
-
 #include "verbs/cq.h"
+#include "verbs/domain.h"
 #include "verbs/operations.h"
 
 enum {
@@ -47,13 +46,13 @@ static struct ibv_srq *create_srq(const struct call *call, const struct parts *p
 			   .receive_depth = attr->max_wr,
 			   .receive_sges = attr->max_sge },
 	};
-	struct user_srq *srq = handle_allocate(call, sizeof(*srq));
+	struct user_srq *srq = domain_allocate(call, parts->pd, OBJECT_SRQ, sizeof(*srq));
 
 	if (!srq)
 		return NULL;
 	error = handle_create(call, &srq->handle, context, &create, NULL);
 	if (error) {
-		free(srq);
+		domain_free(srq);
 		return as_null(error);
 	}
 	srq->shared = &fabric->srqs[srq->handle.id.slot];
@@ -136,21 +135,34 @@ int verbs_get_srq_num(struct ibv_srq *ibv_srq, uint32_t *number)
 	return as_errno(error);
 }
 
-static int modify_srq(const struct call *call, struct srq *srq, const struct ibv_srq_attr *attr,
-		      int mask)
+static int resize_srq(const struct call *call, struct user_srq *srq, uint32_t depth)
 {
-	if (mask & IBV_SRQ_MAX_WR)
-		return refuse_feature(call, "resizing, with IBV_SRQ_MAX_WR, is not supported");
-	if (mask & ~IBV_SRQ_LIMIT)
-		return refuse_invalid(call, "the mask has the unknown bits %#x",
-				      mask & ~IBV_SRQ_LIMIT);
-	if (!mask)
-		return 0;
-	if (attr->srq_limit > srq->queue.depth)
-		return refuse_invalid(call, "srq_limit is %u, but the SRQ's max_wr is %u",
-				      attr->srq_limit, srq->queue.depth);
-	atomic_store(&srq->limit, attr->srq_limit);
-	return 0;
+	const struct ibv_device_attr *device = &srq->handle.context->node->device;
+
+	if (!(device->device_cap_flags & IBV_DEVICE_SRQ_RESIZE))
+		return refuse_feature(call, "the device lacks IBV_DEVICE_SRQ_RESIZE");
+	return check_size(call, device, &(struct ibv_srq_attr){ .max_wr = depth })
+		       ?: handle_resize(call, &srq->handle, &srq->receives.lock, depth);
+}
+
+static int modify_srq(const struct call *call, struct user_srq *srq,
+		      const struct ibv_srq_attr *attr, int mask)
+{
+	struct srq *shared = srq->shared;
+	int unknown = mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT);
+	uint32_t depth = mask & IBV_SRQ_MAX_WR ? attr->max_wr : shared->queue.depth;
+	uint32_t limit = mask & IBV_SRQ_LIMIT ? attr->srq_limit : atomic_load(&shared->limit);
+
+	if (unknown)
+		return refuse_invalid(call, "the mask has the unknown bits %#x", unknown);
+	if (limit > depth)
+		return refuse_invalid(call, "srq_limit is %u, but the SRQ's max_wr is %u", limit,
+				      depth);
+	int error = mask & IBV_SRQ_MAX_WR ? resize_srq(call, srq, depth) : 0;
+
+	if (!error && (mask & IBV_SRQ_LIMIT))
+		atomic_store(&shared->limit, limit);
+	return error;
 }
 
 EXPORT int ibv_modify_srq(struct ibv_srq *ibv_srq, struct ibv_srq_attr *attr, int mask)
@@ -158,8 +170,7 @@ EXPORT int ibv_modify_srq(struct ibv_srq *ibv_srq, struct ibv_srq_attr *attr, in
 	const struct call call = THIS_CALL;
 	struct user_srq *srq = user_srq(ibv_srq);
 
-	return as_errno(handle_check(&call, &srq->handle)
-				?: modify_srq(&call, srq->shared, attr, mask));
+	return as_errno(handle_check(&call, &srq->handle) ?: modify_srq(&call, srq, attr, mask));
 }
 
 EXPORT int ibv_query_srq(struct ibv_srq *ibv_srq, struct ibv_srq_attr *attr)
@@ -194,6 +205,6 @@ EXPORT int ibv_destroy_srq(struct ibv_srq *ibv_srq)
 	int error = handle_is_ours(&srq->handle) ? destroy_srq(&THIS_CALL, srq) : 0;
 
 	if (!error)
-		free(srq);
+		domain_free(srq);
 	return as_errno(error);
 }
