@@ -108,17 +108,34 @@ static void fill_domain(struct order *order)
 		keep_descriptor(order, fcntl(order->file, F_DUPFD_CLOEXEC, 0));
 }
 
+static void inherit_keys(struct order *order, struct region *region)
+{
+	const struct record *record = slots_find(OBJECT_REGION, order->request->region.replaces);
+
+	if (!record || record->owner != order->context) {
+		order->error = refuse(order->answer, -EINVAL, "the region has been deregistered");
+		return;
+	}
+	region->lkey = fabric->regions[record->slot].lkey;
+	region->rkey = fabric->regions[record->slot].rkey;
+}
+
 static void fill_region(struct order *order)
 {
 	const struct rpc_create *request = order->request;
 	struct region *region = &fabric->regions[order->record->slot];
 
 	region->pd = need(order, OBJECT_PD, request->pd);
+	region->window_type = request->region.window_type;
 	region->access = request->region.access;
 	region->iova = request->region.iova;
 	region->address = request->region.address;
 	region->length = request->region.length;
-	numbers_choose_keys(region);
+	store_relaxed(&region->fragile, (region->access & IBV_ACCESS_ON_DEMAND) != 0);
+	if (request->region.replaces)
+		inherit_keys(order, region);
+	else
+		numbers_choose_keys(region);
 }
 
 static void fill_channel(struct order *order)
@@ -257,7 +274,7 @@ static int check_limits(const struct order *order, const struct recipe *recipe)
 	     max_u64(request->queue.send_sges, request->queue.receive_sges) > SPAN_MAX_PIECES ||
 	     request->queue.max_inline > MAX_INLINE))
 		return refuse(order->answer, -EINVAL, "the queue is larger than any device allows");
-	if (!recipe->limit_name)
+	if (!recipe->limit_name || (request->kind == OBJECT_REGION && request->region.replaces))
 		return 0;
 	memcpy(&limit, (const char *)&order->node->device + recipe->limit_offset, sizeof(limit));
 	if (slots_count(request->kind, order->node->number) < (uint32_t)limit)

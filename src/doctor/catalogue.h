@@ -45,6 +45,7 @@
 	X(MW_BIND_INVALID, "mw-bind-invalid")                 \
 	X(BUFFER_REUSED_IN_FLIGHT, "buffer-reused-in-flight") \
 	X(MAPPING_CHANGED, "mapping-changed")                 \
+	X(ODP_FAULT, "odp-fault")                             \
 	X(FORK_HAZARD, "fork-hazard")                         \
 	X(BAD_ATTRIBUTE, "bad-attribute")                     \
 	X(CAP_EXCEEDED, "cap-exceeded")                       \

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "doctor/casebook.h"
+#include "doctor/fault.h"
 #include "doctor/patient.h"
 
 static const char *user_name(enum key_use use)
@@ -12,12 +13,39 @@ static const char *user_name(enum key_use use)
 	return use == KEY_USE_RECEIVE ? "a receive" : "a work request";
 }
 
+static void explain_change(struct finding *finding, const struct region *region,
+			   const struct region_change *change)
+{
+	APPEND(finding->message, "registered memory has been unmapped or replaced");
+	if (change)
+		APPEND(finding->because, ", and its pages were taken away%s",
+		       describe_at(&region->object, change->site).text);
+	APPEND(finding->because, "; a card would go on using the old pages, which the program no "
+				 "longer sees");
+	APPEND(finding->fix, "deregister memory before unmapping or freeing it, and register the "
+			     "new memory afresh");
+}
+
+static void explain_page_fault(struct finding *finding, uint64_t needed)
+{
+	const char *right = needed & ~(uint64_t)IBV_ACCESS_REMOTE_READ ? "writable" : "readable";
+
+	APPEND(finding->message, "a page of an on-demand region is not mapped, or not %s", right);
+	APPEND(finding->because, " with IBV_ACCESS_ON_DEMAND, so its pages are looked up at each "
+				 "use, and not at registration");
+	APPEND(finding->fix, "keep the range mapped and %s until the work on it has completed",
+	       right);
+}
+
 static bool diagnose_mapping(struct finding *finding, const struct evidence *record)
 {
 	const struct region *region = region_find(record->values[MEMORY_KEY]);
 
 	if (!region)
 		return false;
+	const struct region *memory =
+		region->window_type ? &fabric->regions[atomic_load(&region->parent)] : region;
+	bool on_demand = memory->access & IBV_ACCESS_ON_DEMAND;
 	uint64_t address = record->values[MEMORY_ADDRESS];
 	uint64_t length = record->values[MEMORY_LENGTH];
 	const struct region_change *change =
@@ -26,22 +54,17 @@ static bool diagnose_mapping(struct finding *finding, const struct evidence *rec
 					      change ? change->site : region->object.created_at);
 
 	end.node = region->object.node;
-	finding_start(finding, FINDING_MAPPING_CHANGED);
+	finding_start(finding, on_demand ? FINDING_ODP_FAULT : FINDING_MAPPING_CHANGED);
 	finding_add_end(finding, &end);
 	blame_call(finding, &region->object, region->object.created_at);
-	APPEND(finding->message,
-	       "%s uses %" PRIu64 " bytes at %#" PRIx64 " in %s (pid %d), where registered memory "
-	       "has been unmapped or replaced",
+	APPEND(finding->message, "%s uses %" PRIu64 " bytes at %#" PRIx64 " in %s (pid %d), where ",
 	       user_name(record->values[MEMORY_USE]), length, address, end.program, end.pid);
 	APPEND(finding->because, "the region was registered%s",
 	       describe_at(&region->object, region->object.created_at).text);
-	if (change)
-		APPEND(finding->because, ", and its pages were taken away%s",
-		       describe_at(&region->object, change->site).text);
-	APPEND(finding->because, "; a card would go on using the old pages, which the program no "
-				 "longer sees");
-	APPEND(finding->fix, "deregister memory before unmapping or freeing it, and register the "
-			     "new memory afresh");
+	if (on_demand)
+		explain_page_fault(finding, record->values[MEMORY_NEEDED]);
+	else
+		explain_change(finding, region, change);
 	finding_add_number(finding, "key", record->values[MEMORY_KEY]);
 	finding_add_address(finding, "address", address);
 	finding_add_number(finding, "length", length);
@@ -61,17 +84,11 @@ void take_remapped(const struct evidence *record)
 
 void take_unmapped(const struct qp *qp, const struct evidence *record, UNUSED uint64_t now)
 {
-	bool remote = record->values[MEMORY_USE] == KEY_USE_REMOTE;
-	const struct qp *user = remote && record->peer_qpn ? qp_find(record->peer_qpn) : qp;
+	struct fault fault = fault_of(qp, record);
 	struct finding finding;
 
-	if (!user || !diagnose_mapping(&finding, record))
+	if (!fault.requester || !diagnose_mapping(&finding, record))
 		return;
-	add_end(&finding, user, 0);
-	if (remote && !service_is_reliable(user->service)) {
-		APPEND(finding.symptom, "the write succeeds, and nothing arrives");
-		casebook_add(&finding, WEIGHT_ERROR, 1);
-	} else {
-		patient_failed(user, &finding);
-	}
+	add_end(&finding, fault.requester, fault.site);
+	fault_report(&fault, &finding);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "os/maps.h"
 #include "os/sys.h"
 
 enum {
@@ -182,6 +183,35 @@ static bool needs_tail(const struct span *target)
 		(uintptr_t)target->pieces[0].iov_base % CACHE_LINE + target->length > CACHE_LINE);
 }
 
+static bool protections_forbid(const struct transfer *transfer)
+{
+	int pid = pid_of(transfer);
+
+	for (uint32_t i = 0; pid && i < transfer->remote->count; i++) {
+		const struct iovec *piece = &transfer->remote->pieces[i];
+		uint64_t at = (uintptr_t)piece->iov_base;
+		enum maps_answer answer =
+			maps_check(pid, &at, at + piece->iov_len, transfer->writes);
+
+		if (answer == MAPS_NO_ACCESS || answer == MAPS_READ_ONLY)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * For pages that nothing pins. The descriptor finds holes but ignores protections, so it is the
+ * last resort, and only the agent takes the time to look them up first.
+ */
+static COLD enum reach move_fragile(const struct transfer *transfer)
+{
+	if (move_by_pid(transfer))
+		return REACHED;
+	if (!crank_is_agent(transfer->crank))
+		return UNREACHED;
+	return protections_forbid(transfer) ? FAULTED : move_by_descriptor(transfer);
+}
+
 static enum reach move(struct crank *crank, const struct span *remote, const struct span *local,
 		       bool writes, bool ordered)
 {
@@ -196,6 +226,8 @@ static enum reach move(struct crank *crank, const struct span *remote, const str
 	bool one_call = remote->length <= DESCRIPTOR_BYTES && remote->count == 1 &&
 			local->count == 1 && !transfer.tail;
 
+	if (unlikely(remote->fragile))
+		return move_fragile(&transfer);
 	if (!one_call && move_by_pid(&transfer))
 		return REACHED;
 	return move_by_descriptor(&transfer);

@@ -116,6 +116,8 @@ void mappings_add(struct mapping *mapping, struct region *region)
 
 void mappings_remove(struct mapping *mapping)
 {
+	if (!mapping->region)
+		return;
 	spin_lock(&lock);
 	store_relaxed(&mappings_root, erase(load_relaxed(&mappings_root), mapping));
 	spin_unlock(&lock);

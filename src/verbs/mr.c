@@ -2,13 +2,16 @@
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "os/sys.h"
 #include "verbs/cq.h"
+#include "verbs/dm.h"
 #include "verbs/operations.h"
 #include "verbs/pages.h"
+#include "wire/card.h"
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
@@ -16,14 +19,22 @@
 enum {
 	ACCESS_WRITES = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
 			IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND,
-	ACCESS_KNOWN =
-		ACCESS_WRITES | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB,
+	ACCESS_KNOWN = ACCESS_WRITES | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_ZERO_BASED |
+		       IBV_ACCESS_HUGETLB | IBV_ACCESS_ON_DEMAND,
+};
+
+/* A region as it is asked for. */
+struct registration {
+	struct user_pd *pd;
+	void *start;
+	uint64_t length;
+	uint64_t iova;
+	unsigned int access;
+	struct user_dm *dm;
 };
 
 static int check_access(const struct call *call, unsigned int access)
 {
-	if (access & IBV_ACCESS_ON_DEMAND)
-		return refuse_feature(call, "IBV_ACCESS_ON_DEMAND is not supported");
 	if (access & ~ACCESS_KNOWN)
 		return refuse_invalid(call, "access has the unknown bits %#x",
 				      access & ~ACCESS_KNOWN);
@@ -78,6 +89,25 @@ static bool may_lock_any_amount(void)
 	return sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK);
 }
 
+/* Under a profile, refuses what the kernel would not pin for the card. */
+static int check_memlock(const struct call *call, const struct registration *asked)
+{
+	uint64_t page = getpagesize();
+	struct rlimit limit;
+
+	if (asked->pd->handle.context->node->profile == CARD_NONE ||
+	    asked->access & IBV_ACCESS_ON_DEMAND || getrlimit(RLIMIT_MEMLOCK, &limit))
+		return 0;
+	uint64_t pinned = mappings_pinned_bytes() +
+			  round_up((uintptr_t)asked->start % page + asked->length, page);
+
+	if (pinned <= limit.rlim_cur || may_lock_any_amount())
+		return 0;
+	return refuse(call, REFUSAL(MEMLOCK_LIMIT, ENOMEM, pinned, limit.rlim_cur),
+		      "%" PRIu64 " bytes would be pinned, but RLIMIT_MEMLOCK is %" PRIu64, pinned,
+		      (uint64_t)limit.rlim_cur);
+}
+
 /* Notes the registration that takes the process past what the kernel would pin for a card. */
 static void note_memlock(const struct call *call, const struct mapping *added)
 {
@@ -92,50 +122,125 @@ static void note_memlock(const struct call *call, const struct mapping *added)
 	       pinned, (uint64_t)limit.rlim_cur);
 }
 
-static struct ibv_mr *register_region(const struct call *call, struct user_pd *pd, void *start,
-				      size_t length, uint64_t iova, unsigned int flags)
+/* Where process_vm_* is forbidden, the agent looks up a page's protection in /proc. */
+static bool agent_sees_protections(const struct user_context *context)
 {
-	/* A device may ignore the optional flags. */
-	unsigned int access = flags & ~IBV_ACCESS_OPTIONAL_RANGE;
-	uint64_t address = (uintptr_t)start;
-	struct user_context *context = pd->handle.context;
-	int error = handle_check(call, &pd->handle) ?: check_access(call, access);
+	const struct object *object = handle_object(&context->handle);
 
-	if (!error)
-		error = check_range(call, context->node, address, length, iova);
-	if (!error)
-		error = check_memory(call, address, length, access);
+	return object && fabric->processes[object->process].agent_view_pid &&
+	       sys(SYS_prctl, PR_GET_DUMPABLE) == 1;
+}
+
+static int check_on_demand(const struct call *call, const struct registration *asked)
+{
+	const struct user_context *context = asked->pd->handle.context;
+	uint64_t caps = context->node->odp_caps.general_caps;
+
+	if (!(caps & IBV_ODP_SUPPORT))
+		return refuse_feature(call, "this device has no on-demand paging");
+	if (!agent_sees_protections(context))
+		return refuse_feature(call, "on-demand paging needs a dumpable process that the "
+					    "fabric's agent can see in /proc");
+	if (asked->start || asked->length != SIZE_MAX)
+		return check_range(call, context->node, (uintptr_t)asked->start, asked->length,
+				   asked->iova);
+	if (!(caps & IBV_ODP_SUPPORT_IMPLICIT))
+		return refuse_feature(call, "this device has no implicit on-demand regions");
+	if (asked->iova || asked->access & IBV_ACCESS_HUGETLB)
+		return refuse_invalid(call,
+				      "an implicit region takes no iova and no IBV_ACCESS_HUGETLB");
+	return 0;
+}
+
+static int check_registration(const struct call *call, const struct registration *asked)
+{
+	uint64_t address = (uintptr_t)asked->start;
+	int error = check_access(call, asked->access);
+
 	if (error)
-		return as_null(error);
+		return error;
+	if (asked->access & IBV_ACCESS_ON_DEMAND)
+		return check_on_demand(call, asked);
+	return check_range(call, asked->pd->handle.context->node, address, asked->length,
+			   asked->iova)
+		       ?: check_memory(call, address, asked->length, asked->access);
+}
+
+/* `replaces` is the slot of the region whose keys the new one takes, or 0. */
+static int create_region(const struct call *call, struct handle *handle,
+			 const struct registration *asked, uint32_t replaces)
+{
 	struct rpc_create create = {
 		.kind = OBJECT_REGION,
-		.pd = pd->handle.id.slot,
-		.region = { address, length, access & IBV_ACCESS_ZERO_BASED ? 0 : iova, access },
+		.pd = asked->pd->handle.id.slot,
+		.region = {
+			.address = (uintptr_t)asked->start,
+			.length = asked->length,
+			.iova = asked->access & IBV_ACCESS_ZERO_BASED ? 0 : asked->iova,
+			.access = asked->access,
+			.replaces = replaces,
+		},
 	};
-	struct user_mr *mr = handle_allocate(call, sizeof(*mr));
 
-	if (!mr)
-		return NULL;
-	error = handle_create(call, &mr->handle, context, &create, NULL);
-	if (error) {
-		free(mr);
-		return as_null(error);
-	}
+	return handle_create(call, handle, asked->pd->handle.context, &create, NULL);
+}
+
+static void publish(const struct call *call, struct user_mr *mr, const struct registration *asked)
+{
 	struct region *region = &fabric->regions[mr->handle.id.slot];
+	bool pinned = !asked->dm && !(asked->access & IBV_ACCESS_ON_DEMAND);
 
 	mr->ibv = (struct ibv_mr){
-		.context = pd->ibv.context,
-		.pd = &pd->ibv,
-		.addr = start,
-		.length = length,
+		.context = asked->pd->ibv.context,
+		.pd = &asked->pd->ibv,
+		.addr = asked->dm ? NULL : asked->start,
+		.length = asked->length,
 		.handle = mr->handle.id.slot,
 		.lkey = region->lkey,
 		.rkey = region->rkey,
 	};
-	mappings_add(&mr->mapping, region);
+	mr->mapping = (struct mapping){ 0 };
+	mr->dm = asked->dm;
+	if (mr->dm)
+		atomic_fetch_add(&mr->dm->regions, 1);
+	if (pinned)
+		mappings_add(&mr->mapping, region);
 	handle_publish(&mr->handle);
-	note_memlock(call, &mr->mapping);
+	if (pinned)
+		note_memlock(call, &mr->mapping);
+}
+
+static struct ibv_mr *make_region(const struct call *call, const struct registration *asked)
+{
+	struct user_mr *mr = handle_allocate(call, sizeof(*mr));
+
+	if (!mr)
+		return NULL;
+	int error = create_region(call, &mr->handle, asked, 0);
+
+	if (error) {
+		free(mr);
+		return as_null(error);
+	}
+	publish(call, mr, asked);
 	return &mr->ibv;
+}
+
+/* A device may ignore the optional flags. */
+static unsigned int required_access(unsigned int flags)
+{
+	return flags & ~IBV_ACCESS_OPTIONAL_RANGE;
+}
+
+static struct ibv_mr *register_region(const struct call *call, struct user_pd *pd, void *start,
+				      size_t length, uint64_t iova, unsigned int flags)
+{
+	const struct registration asked = { pd, start, length, iova, required_access(flags), NULL };
+	int error = handle_check(call, &pd->handle) ?: check_registration(call, &asked);
+
+	if (!error)
+		error = check_memlock(call, &asked);
+	return error ? as_null(error) : make_region(call, &asked);
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
@@ -159,6 +264,35 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t 
 	return register_region(&CALL_NAMED(name), user_pd(pd), address, length, iova, access);
 }
 
+static int check_device_region(const struct call *call, const struct registration *asked,
+			       uint64_t offset)
+{
+	if (asked->dm->context != asked->pd->handle.context)
+		return refuse_invalid(call, "dm comes from another ibv_open_device");
+	if (!(asked->access & IBV_ACCESS_ZERO_BASED) || asked->access & IBV_ACCESS_ON_DEMAND)
+		return refuse_invalid(call, "device memory needs IBV_ACCESS_ZERO_BASED, and cannot "
+					    "be IBV_ACCESS_ON_DEMAND");
+	return check_access(call, asked->access)
+		       ?: device_memory_check(call, asked->dm, offset, asked->length);
+}
+
+struct ibv_mr *verbs_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
+			       unsigned int access)
+{
+	const struct call call = CALL_NAMED("ibv_reg_dm_mr");
+	struct registration asked = { .pd = user_pd(pd),
+				      .length = length,
+				      .access = required_access(access),
+				      .dm = user_dm(dm) };
+	int error = handle_check(&call, &asked.pd->handle)
+			    ?: check_device_region(&call, &asked, offset);
+
+	if (error)
+		return as_null(error);
+	asked.start = asked.dm->bytes + offset;
+	return make_region(&call, &asked);
+}
+
 static int deregister(const struct call *call, struct user_mr *mr)
 {
 	const struct region *region = &fabric->regions[mr->handle.id.slot];
@@ -167,6 +301,8 @@ static int deregister(const struct call *call, struct user_mr *mr)
 	/* Bytes that wait for a poll must land now: afterwards, the memory may be freed. */
 	if (!error && (atomic_load(&region->staged) || !handle_object(&mr->handle)))
 		user_cqs_deliver(mr->handle.context);
+	if (!error && mr->dm)
+		atomic_fetch_sub(&mr->dm->regions, 1);
 	return error;
 }
 
@@ -180,16 +316,78 @@ EXPORT int ibv_dereg_mr(struct ibv_mr *ibv_mr)
 	return as_errno(error);
 }
 
-EXPORT int ibv_rereg_mr(struct ibv_mr *mr UNUSED, int flags UNUSED, struct ibv_pd *pd UNUSED,
-			void *address UNUSED, size_t length UNUSED, int access UNUSED)
+static int check_change(const struct call *call, const struct user_mr *mr, int flags, int access)
 {
-	refuse_unsupported(CALLER, __func__);
-	/* The one result which says that the old region is still good. */
-	return IBV_REREG_MR_ERR_INPUT;
+	const struct region *region = &fabric->regions[mr->handle.id.slot];
+
+	if (!flags || flags & ~IBV_REREG_MR_FLAGS_SUPPORTED)
+		return refuse_invalid(call, "flags is %#x, which is no set of changes", flags);
+	if (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS))
+		return refuse_invalid(call, "access is set, but IBV_REREG_MR_CHANGE_ACCESS is not");
+	if (mr->dm)
+		return refuse_invalid(call, "a region of device memory cannot be changed");
+	if (region->windows)
+		return refuse(call, REFUSAL(OBJECT_BUSY, EBUSY, region->windows),
+			      "memory windows are still bound to the region");
+	return object_is_live(&region->object) ? 0 : -EIO;
 }
 
-struct ibv_mw *verbs_alloc_mw(struct ibv_pd *pd UNUSED, enum ibv_mw_type type UNUSED)
+/* Completes `asked` with what `flags` leaves as it is. */
+static void keep_unchanged(struct registration *asked, const struct user_mr *mr, int flags)
 {
-	refuse_unsupported(CALLER, "ibv_alloc_mw");
-	return NULL;
+	const struct region *region = &fabric->regions[mr->handle.id.slot];
+
+	if (!(flags & IBV_REREG_MR_CHANGE_PD))
+		asked->pd = user_pd(mr->ibv.pd);
+	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
+		asked->access = region->access;
+	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)
+		return;
+	asked->start = mr->ibv.addr;
+	asked->length = region->length;
+	asked->iova = region->access & IBV_ACCESS_ZERO_BASED ? region->address : region->iova;
+}
+
+/* A new region takes over the keys. Ending the old one then waits for whoever still uses it. */
+static int replace(const struct call *call, struct user_mr *mr, const struct registration *asked)
+{
+	struct user_mr successor = { 0 };
+	int error = create_region(call, &successor.handle, asked, mr->handle.id.slot);
+
+	if (error) {
+		as_errno(error);
+		return IBV_REREG_MR_ERR_INPUT;
+	}
+	error = deregister(call, mr);
+	if (error) {
+		handle_publish(&successor.handle);
+		deregister(call, &successor);
+		as_errno(error);
+		return IBV_REREG_MR_ERR_CMD;
+	}
+	mr->handle.id = successor.handle.id;
+	publish(call, mr, asked);
+	return 0;
+}
+
+EXPORT int ibv_rereg_mr(struct ibv_mr *ibv_mr, int flags, struct ibv_pd *pd, void *address,
+			size_t length, int access)
+{
+	const struct call call = THIS_CALL;
+	struct user_mr *mr = user_mr(ibv_mr);
+	struct registration asked = {
+		user_pd(pd), address, length, (uintptr_t)address, required_access(access), NULL
+	};
+	int error = handle_check(&call, &mr->handle) ?: check_change(&call, mr, flags, access);
+
+	if (!error) {
+		keep_unchanged(&asked, mr, flags);
+		error = handle_check_part(&call, HANDLE_OF(asked.pd), mr->handle.context, "pd")
+				?: check_registration(&call, &asked);
+	}
+	/* New pages are pinned before the old ones are let go. */
+	if (!error && (flags & IBV_REREG_MR_CHANGE_TRANSLATION || !mr->mapping.region))
+		error = check_memlock(&call, &asked);
+	/* This is the one result which says that the old region is still good. */
+	return as_errno(error) ? IBV_REREG_MR_ERR_INPUT : replace(&call, mr, &asked);
 }

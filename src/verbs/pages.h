@@ -8,3 +8,5 @@
  * such as "is not mapped". The range is not empty and does not wrap.
  */
 const char *pages_check(uint64_t address, uint64_t length, bool writable, uint64_t *bad);
+/* The same, but faults in every page, however many there are. */
+const char *pages_prefetch(uint64_t address, uint64_t length, bool writable, uint64_t *bad);
