@@ -180,31 +180,33 @@ struct ibv_pd *verbs_alloc_parent_domain(struct ibv_context *ibv_context,
 	return &parent->pd.ibv;
 }
 
-/* How far an object's pointer to its domain is from its handle. */
-#define DOMAIN_AT(type, field) \
-	((ptrdiff_t)offsetof(struct type, field) - (ptrdiff_t)offsetof(struct type, handle))
-
-static const struct {
-	enum object_kind kind;
-	ptrdiff_t distance;
-} members[] = {
-	{ OBJECT_REGION, DOMAIN_AT(user_mr, ibv.pd) },
-	{ OBJECT_CQ, DOMAIN_AT(user_cq, parent_domain) },
-	{ OBJECT_SRQ, DOMAIN_AT(user_srq, ibv.pd) },
-	{ OBJECT_QP, DOMAIN_AT(user_qp, ibv.pd) },
-};
+static const struct ibv_pd *domain_of(struct handle *handle)
+{
+	if (handle->is_window)
+		return container_of(handle, struct user_mw, handle)->ibv.pd;
+	if (handle->id.kind == OBJECT_REGION)
+		return container_of(handle, struct user_mr, handle)->ibv.pd;
+	if (handle->id.kind == OBJECT_CQ)
+		return container_of(handle, struct user_cq, handle)->parent_domain;
+	if (handle->id.kind == OBJECT_SRQ)
+		return container_of(handle, struct user_srq, handle)->ibv.pd;
+	return container_of(handle, struct user_qp, handle)->ibv.pd;
+}
 
 /* The agent sees only the PD, so it cannot tell which objects were made through this name. */
 static uint32_t count_users(const struct user_pd *parent)
 {
+	static const enum object_kind kinds[] = { OBJECT_REGION, OBJECT_CQ, OBJECT_SRQ, OBJECT_QP };
 	uint32_t users = atomic_load(&parent->handle.users);
-	const struct handle *handle;
+	struct handle *handle;
 
 	handles_lock();
-	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
-		LIST_FOREACH(handle, &parent->handle.context->members[members[i].kind], in_context)
-			users += *(struct ibv_pd *const *)((const char *)handle +
-							   members[i].distance) == &parent->ibv;
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		LIST_FOREACH(handle, &parent->handle.context->members[kinds[i]], in_context) {
+			ptrdiff_t distance = handle->is_window ? DOMAIN_AT(user_mw, ibv.pd) : members[i].distance;
+
+			users += *(struct ibv_pd *const *)((const char *)handle + distance) == &parent->ibv;
+		}
 	}
 	handles_unlock();
 	return users;

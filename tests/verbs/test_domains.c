@@ -24,6 +24,11 @@ static void a_parent_domain_shares_its_pds_protection(UNUSED void **state)
 	expect_pattern(b->buffer, 64, 1);
 	assert_int_equal(ibv_dealloc_pd(parent), EBUSY);
 	assert_int_equal(ibv_dereg_mr(mr), 0);
+	struct ibv_mw *window = ibv_alloc_mw(parent, IBV_MW_TYPE_1);
+
+	assert_non_null(window);
+	assert_int_equal(ibv_dealloc_pd(parent), EBUSY);
+	assert_int_equal(ibv_dealloc_mw(window), 0);
 	assert_int_equal(ibv_dealloc_pd(parent), 0);
 }
 

@@ -215,6 +215,25 @@ static void a_target_lives_while_any_process_holds_it(UNUSED void **state)
 	submit(sender, IBV_WR_SEND, creator->srqn, IBV_WC_RETRY_EXC_ERR);
 }
 
+static void an_srq_and_its_cq_resize_with_work_in_them(UNUSED void **state)
+{
+	struct member *member = join(-1);
+	struct endpoint *sender = connect_to(member);
+	struct endpoint *own = member->endpoint;
+	struct ibv_srq_attr larger = { .max_wr = 100 };
+
+	post_recv(own, 0, 0, LENGTH);
+	post_recv(own, 1, LENGTH, LENGTH);
+	submit(sender, IBV_WR_SEND, member->srqn, IBV_WC_SUCCESS);
+	assert_int_equal(ibv_resize_cq(own->recv_cq, 2), 0);
+	assert_int_equal(ibv_modify_srq(own->srq, &larger, IBV_SRQ_MAX_WR), 0);
+	submit(sender, IBV_WR_SEND, member->srqn, IBV_WC_SUCCESS);
+	for (size_t i = 0; i < 2; i++) {
+		assert_int_equal(expect_completion(own->recv_cq, IBV_WC_SUCCESS).wr_id, i);
+		expect_pattern(own->buffer + i * LENGTH, LENGTH, 1);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -222,6 +241,7 @@ int main(void)
 		TEST(remote_access_uses_the_srqs_protection_domain),
 		TEST(another_domain_is_out_of_reach),
 		TEST(a_target_lives_while_any_process_holds_it),
+		TEST(an_srq_and_its_cq_resize_with_work_in_them),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL) != 0;
