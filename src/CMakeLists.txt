@@ -23,7 +23,8 @@ softhca_module(cli OBJECT USES agent)
 add_library(preload SHARED)
 target_link_libraries(preload PRIVATE verbs shim)
 target_link_options(preload PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/verbs/exports.map LINKER:-z,nodelete)
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/verbs/exports.map LINKER:-z,nodelete
+  $<$<NOT:$<BOOL:${SOFTHCA_SANITIZE}>>:LINKER:-z,defs>)
 set_target_properties(preload PROPERTIES
   OUTPUT_NAME softhca
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/softhca

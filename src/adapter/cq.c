@@ -67,6 +67,18 @@ static bool has_entry(const struct cq *cq, uint64_t tail, uint64_t head)
 	return (int32_t)(ticket_of(tail) - ticket_of(head)) < (int32_t)cq->capacity;
 }
 
+/* An entry that was given up is not the program's, so it must not cause an overrun. */
+static COLD bool has_spare_entry(const struct cq *cq, uint64_t tail, uint64_t head)
+{
+	uint32_t used = ticket_of(tail) - ticket_of(head);
+	uint32_t skipped = 0;
+
+	for (uint32_t ticket = ticket_of(head); ticket != ticket_of(tail); ticket++)
+		skipped += is_published(cq, ticket) && entry_at(cq, ticket)->status == CQE_SKIP;
+	return (used - skipped < cq->capacity && used <= cq->ring.mask) ||
+	       load_acquire(&cq->tail) != tail;
+}
+
 static bool has_stage(const struct cq *cq, uint32_t end, uint64_t head)
 {
 	return (int32_t)(end - stage_of(head)) <= (int32_t)cq->stage_size;
@@ -124,7 +136,8 @@ bool cq_claim(struct io *io, struct cq *cq, uint32_t bytes, _Atomic uint32_t *co
 			if (!has_stage(cq, end, head))
 				start = end = stage_of(tail);
 		}
-		if (unlikely(!has_entry(cq, tail, head) || load_relaxed(&cq->overrun)))
+		if (unlikely(load_relaxed(&cq->overrun) ||
+			     (!has_entry(cq, tail, head) && !has_spare_entry(cq, tail, head))))
 			return overrun(io, cq);
 		store_release(&claim->ticket, ticket_of(tail));
 		store_release(&claim->phase, CLAIM_TRYING);

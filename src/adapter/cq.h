@@ -15,6 +15,8 @@ enum {
 	CQE_INLINE_BYTES = 24,
 	STAGE_MAX_MESSAGE = 16 * 1024,
 	CHANNEL_HINTS = 64,
+	/* Room in a ring, beyond the capacity, for entries that their producers gave up. */
+	CQ_SPARE_ENTRIES = 8,
 };
 
 enum cqe_flag {

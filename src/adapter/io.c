@@ -60,14 +60,14 @@ bool io_hold(struct io *io, const struct object *object)
 	return object_is_live(object);
 }
 
-uint32_t object_holder(const struct object *object)
+uint32_t object_other_holder(const struct object *object, uint32_t own)
 {
 	uint32_t offset = (uint32_t)fabric_offset(object);
 	uint32_t used = atomic_load(&fabric->workers_used);
 
 	for (uint32_t slot = 1; slot < used; slot++) {
 		const struct worker *worker = &fabric->workers[slot];
-		uint32_t count = atomic_load(&worker->hold_count);
+		uint32_t count = slot == own ? 0 : atomic_load(&worker->hold_count);
 
 		for (uint32_t i = 0; i < count; i++) {
 			if (load_acquire(&worker->holds[i]) == offset)

@@ -38,6 +38,8 @@ struct requester {
 	uint8_t rnr_retries_left;
 	/* Went back after a gap, and ignores further signs of it until there is progress. */
 	bool recovering;
+	/* In SQD, with requests that were started and are not done yet. */
+	bool draining;
 	/* An enum requester_wait, and when it ends: 0 until the clock has been read for it. */
 	uint8_t wait;
 	uint8_t rnr_timer;

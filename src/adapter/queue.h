@@ -11,6 +11,15 @@ enum wqe_flag {
 	WQE_INLINE = 1 << 2,
 };
 
+/* A window's new key, and the range that it is to cover of the region with `lkey`. */
+struct bind {
+	uint64_t address;
+	uint64_t length;
+	uint32_t key;
+	uint32_t lkey;
+	uint32_t access;
+};
+
 struct send_wqe {
 	uint64_t wr_id;
 	uint64_t site;
@@ -39,6 +48,7 @@ struct send_wqe {
 			uint32_t qpn;
 			uint32_t qkey;
 		} datagram;
+		struct bind bind;
 	};
 	/* `count` entries or, with WQE_INLINE, the bytes themselves. */
 	struct ibv_sge list[];

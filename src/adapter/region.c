@@ -1,6 +1,7 @@
 #include "adapter/region.h"
 
 #include "adapter/fabric.h"
+#include "adapter/window.h"
 
 static struct region *region_at_key(uint32_t key)
 {
@@ -11,31 +12,48 @@ struct region *region_find(uint32_t key)
 {
 	struct region *region = region_at_key(key);
 
+	if (region->window_type)
+		return (region->rkey ^ key) & ~KEY_TAG ? NULL : region;
 	return region->object.slot && (region->lkey == key || region->rkey == key) ? region : NULL;
 }
 
-static bool region_contains(const struct region *region, const struct ibv_sge *entry)
+/* Called with the window held: it does not change while it is bound. */
+static COLD enum cause check_window(struct io *io, const struct region *window,
+				    const struct access *access, uint32_t key)
 {
-	uint64_t offset = entry->addr - region->iova;
+	const struct region *parent = &fabric->regions[atomic_load(&window->parent)];
 
-	return entry->addr >= region->iova && offset <= region->length &&
-	       entry->length <= region->length - offset;
+	if (!io_hold(io, &parent->object) ||
+	    parent->object.generation != window->parent_generation || key != window->rkey ||
+	    atomic_load(&window->parent) != parent->object.slot)
+		return CAUSE_STALE_KEY;
+	if (access->use != KEY_USE_REMOTE)
+		return CAUSE_OTHER_KEY;
+	if (window->window_qpn && access->qpn && window->window_qpn != access->qpn &&
+	    window->pd == access->pd)
+		return CAUSE_WINDOW_QP;
+	return CAUSE_NONE;
 }
 
-static enum cause check_entry(const struct region *region, bool live, const struct access *access,
-			      const struct ibv_sge *entry)
+static enum cause check_entry(struct io *io, const struct region *region, bool live,
+			      const struct access *access, const struct ibv_sge *entry)
 {
 	uint32_t key = entry->lkey;
 	uint32_t wanted = access->use == KEY_USE_REMOTE ? region->rkey : region->lkey;
 
-	if (unlikely(key != wanted || !live)) {
+	if (unlikely(region->window_type) && live && region_find(key)) {
+		enum cause cause = check_window(io, region, access, key);
+
+		if (cause)
+			return cause;
+	} else if (unlikely(key != wanted || !live)) {
 		if (!region_find(key))
 			return CAUSE_UNKNOWN_KEY;
 		return live ? CAUSE_OTHER_KEY : CAUSE_STALE_KEY;
 	}
 	if (region->pd != access->pd)
 		return CAUSE_WRONG_PD;
-	if (!region_contains(region, entry))
+	if (!region_contains(region, entry->addr, entry->length))
 		return CAUSE_OUT_OF_BOUNDS;
 	if (access->needed & ~region->access)
 		return CAUSE_REGION_ACCESS;
@@ -97,20 +115,25 @@ enum cause region_resolve(struct io *io, const struct access *access, const stru
 		if (entry->length == 0)
 			continue;
 		struct region *region = region_at_key(entry->lkey);
-		enum cause cause = check_entry(region, io_hold(io, &region->object), access, entry);
+		enum cause cause =
+			check_entry(io, region, io_hold(io, &region->object), access, entry);
 
 		if (unlikely(cause))
 			return refuse_entry(io, cause, access, entry);
 		uint64_t skipped = min_u64(offset, entry->length);
 		uint64_t taken = min_u64(entry->length - skipped, length);
+		uint64_t address = region->address + (entry->addr - region->iova) + skipped;
 
+		if (unlikely(region->window_type))
+			region = fabric_at(load_relaxed(&io->worker->holds[io_mark(io) - 1]));
 		/* After the hold: whoever sets this then waits for those who may have missed it. */
 		if (unlikely(atomic_load(&region->fragile))) {
 			span->fragile = true;
-			check_changes(io, region, access, entry->addr + skipped, taken);
+			check_changes(io, region, access,
+				      region->iova + (address - region->address), taken);
 		}
 		span->process = region->object.process;
-		span_append(span, region->address + (entry->addr - region->iova) + skipped, taken);
+		span_append(span, address, taken);
 		offset -= skipped;
 		length -= taken;
 	}
@@ -131,4 +154,15 @@ void region_mark_staged(const struct io *io, uint32_t mark)
 enum cause region_unmapped(struct io *io, const struct access *access, const struct ibv_sge *entry)
 {
 	return refuse_entry(io, CAUSE_UNMAPPED, access, entry);
+}
+
+COLD const struct ibv_sge *region_suspect(const struct ibv_sge *list, unsigned int count)
+{
+	for (const struct ibv_sge *entry = list; entry < list + count; entry++) {
+		const struct region *region = region_find(entry->lkey);
+
+		if (entry->length && region && load_relaxed(&region->fragile))
+			return entry;
+	}
+	return list;
 }

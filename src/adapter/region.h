@@ -44,6 +44,18 @@ struct region {
 	/* The owner appends, then stores the count. Changes beyond the first few are not kept. */
 	_Atomic uint8_t change_count;
 	struct region_change changes[REGION_CHANGES];
+	/* How many windows are bound to it. */
+	_Atomic uint32_t windows;
+
+	/* For a window, which adapter/window.h describes: its enum ibv_mw_type; else 0. */
+	uint8_t window_type;
+	/* The slot of the region that it is bound to, or 0. */
+	_Atomic uint32_t parent;
+	uint32_t parent_generation;
+	/* The one QP through which it may be reached, or 0 for any. */
+	uint32_t window_qpn;
+	/* The call that last bound or invalidated it; 0 if the peer did. */
+	uint64_t changed_at;
 };
 
 /* The place in the fabric's key index, which a region's two keys share. */
@@ -53,7 +65,16 @@ static inline uint32_t key_index(uint32_t key)
 	       (key >> 31) << 19;
 }
 
-/* The region, live or remembered, that has this lkey or rkey; or NULL. */
+static inline bool region_contains(const struct region *region, uint64_t iova, uint64_t length)
+{
+	uint64_t offset = iova - region->iova;
+
+	return iova >= region->iova && offset <= region->length &&
+	       length <= region->length - offset;
+}
+
+/* The region, live or remembered, that has this key, or the window that may have had it; or NULL.
+ */
 struct region *region_find(uint32_t key);
 
 /* Who asks for memory, and for what. */
@@ -62,6 +83,8 @@ struct access {
 	enum key_use use;
 	/* An enum ibv_access_flags, or 0 to read locally. */
 	uint32_t needed;
+	/* The QP that a remote request came through; 0 for XRC, whose targets bind no window. */
+	uint32_t qpn;
 };
 
 /*
@@ -76,6 +99,9 @@ void region_mark_staged(const struct io *io, uint32_t mark);
 
 /* Fills `io->values` for a range that passed its checks, but whose memory is not there. */
 enum cause region_unmapped(struct io *io, const struct access *access, const struct ibv_sge *entry);
+
+/* The entry to blame when a copy of this list faults: the first whose pages may be missing. */
+const struct ibv_sge *region_suspect(const struct ibv_sge *list, unsigned int count);
 
 /* For the region's own process, one thread at a time. */
 void region_note_change(struct region *region, const struct region_change *change);

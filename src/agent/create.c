@@ -152,7 +152,7 @@ static void fill_cq(struct order *order)
 	if (request->channel)
 		cq->channel = need(order, OBJECT_CHANNEL, request->channel);
 	cq->capacity = request->queue.receive_depth;
-	make_ring(order, &cq->ring, cq->capacity, sizeof(struct cqe));
+	make_ring(order, &cq->ring, cq->capacity + CQ_SPARE_ENTRIES, sizeof(struct cqe));
 	cq->stage_size = min_u64(max_u64(stage, SMALLEST_STAGE), LARGEST_STAGE);
 	cq->stage = take_block(order, cq->stage_size);
 }

@@ -26,7 +26,7 @@ struct file {
 
 struct file_call {
 	enum file_operation operation;
-	/* The number of an ioctl. */
+	/* The number of an ioctl, or FILE_SPARE_EVENTS. */
 	uint32_t request;
 	/* The caller: the file's process, or a child that inherited the descriptor. */
 	uint32_t process;

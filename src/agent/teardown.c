@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "adapter/window.h"
 #include "agent/create.h"
 #include "agent/events.h"
 #include "agent/work.h"
@@ -57,6 +58,8 @@ static void release(struct record *record)
 		traffic_add(total, &record_qp(record)->responder.traffic);
 		multicast_detach_all(record_qp(record));
 	}
+	if (record->kind == OBJECT_REGION)
+		window_unbind(&fabric->regions[record->slot]);
 	if (record->kind == OBJECT_SRQ)
 		xrc_count_srq(record, -1);
 	events_close(record);
@@ -262,6 +265,12 @@ int teardown_destroy(uint32_t process, const struct rpc_object *request, struct 
 			      object_kind_name(record->kind));
 	if (check_unused(record->kind, record->users, answer))
 		return -EBUSY;
+	if (record->kind == OBJECT_REGION && atomic_load(&fabric->regions[record->slot].windows)) {
+		answer->figure = atomic_load(&fabric->regions[record->slot].windows);
+		return refuse(answer, -EBUSY,
+			      "the region still has %u memory window(s) bound to it",
+			      answer->figure);
+	}
 	if (record->kind == OBJECT_QP && record_qp(record)->groups) {
 		answer->figure = record_qp(record)->groups;
 		return refuse(answer, -EBUSY, "the QP is still attached to %u multicast group(s)",

@@ -67,6 +67,8 @@ static int create_id(struct request *request)
 
 static int destroy_id(struct request *request)
 {
+	if (request->call->request == FILE_SPARE_EVENTS && request->id->events_queued)
+		return -EAGAIN;
 	answer_number(request, request->id->events_reported);
 	cma_id_destroy(request->id);
 	return 0;

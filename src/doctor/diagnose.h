@@ -76,6 +76,7 @@ void blame_requester(struct finding *finding, enum finding_id id, const struct f
 void blame_responder(struct finding *finding, enum finding_id id, const struct fault *fault,
 		     uint64_t site);
 void explain_mtu(struct finding *finding, const struct fault *fault);
+void explain_no_atomics(struct finding *finding, const struct fault *fault);
 void explain_misaligned(struct finding *finding, const struct fault *fault);
 void explain_requester_depth(struct finding *finding, const struct fault *fault);
 void explain_responder_depth(struct finding *finding, const struct fault *fault);
@@ -116,6 +117,9 @@ enum {
 
 /* memory.c */
 void explain_memory(struct finding *finding, const struct fault *fault);
+
+/* window.c */
+void explain_window(struct finding *finding, const struct fault *fault);
 void explain_qp_access(struct finding *finding, const struct fault *fault);
 
 /* refusal.c: a call that returned an error. This one has its symptom. */

@@ -23,7 +23,8 @@ static void take_lost_answer(const struct qp *responder, uint64_t now)
 	/* Whoever waits for it is connected to the responder, but the reverse need not hold. */
 	const struct qp *peer = qp_find(responder->attr.dest_qp_num & QPN_MASK);
 
-	if (!peer || !is_connected(peer) || (peer->attr.dest_qp_num & QPN_MASK) != responder->qpn)
+	if (!peer || peer == responder || !is_connected(peer) ||
+	    (peer->attr.dest_qp_num & QPN_MASK) != responder->qpn)
 		peer = find_suitor(responder);
 	if (peer)
 		patient_answer_dropped(peer, now);
@@ -107,6 +108,7 @@ static handler *const handlers[CAUSE_COUNT] = {
 	[CAUSE_WRONG_MTU] = take_fault,
 	[CAUSE_WRONG_LENGTH] = take_fault,
 	[CAUSE_QP_ACCESS] = take_fault,
+	[CAUSE_NO_ATOMICS] = take_fault,
 	[CAUSE_ATOMIC_MISALIGNED] = take_fault,
 	[CAUSE_NO_READ_RESOURCE] = take_fault,
 	[CAUSE_BAD_SRQN] = take_fault,
@@ -116,6 +118,9 @@ static handler *const handlers[CAUSE_COUNT] = {
 	[CAUSE_OTHER_KEY] = take_fault,
 	[CAUSE_WRONG_PD] = take_fault,
 	[CAUSE_OUT_OF_BOUNDS] = take_fault,
+	[CAUSE_WINDOW_QP] = take_fault,
+	[CAUSE_BAD_BIND] = take_fault,
+	[CAUSE_BAD_INVALIDATE] = take_fault,
 	[CAUSE_REGION_ACCESS] = take_fault,
 	[CAUSE_MESSAGE_TOO_LONG] = take_fault,
 	[CAUSE_NO_READ_DEPTH] = take_fault,

@@ -8,6 +8,7 @@ typedef void explainer(struct finding *finding, const struct fault *fault);
 static explainer *const explainers[CAUSE_COUNT] = {
 	[CAUSE_WRONG_MTU] = explain_mtu,
 	[CAUSE_QP_ACCESS] = explain_qp_access,
+	[CAUSE_NO_ATOMICS] = explain_no_atomics,
 	[CAUSE_ATOMIC_MISALIGNED] = explain_misaligned,
 	[CAUSE_NO_READ_RESOURCE] = explain_responder_depth,
 	[CAUSE_NO_READ_DEPTH] = explain_requester_depth,
@@ -20,6 +21,9 @@ static explainer *const explainers[CAUSE_COUNT] = {
 	[CAUSE_WRONG_PD] = explain_memory,
 	[CAUSE_OUT_OF_BOUNDS] = explain_memory,
 	[CAUSE_REGION_ACCESS] = explain_memory,
+	[CAUSE_WINDOW_QP] = explain_window,
+	[CAUSE_BAD_BIND] = explain_window,
+	[CAUSE_BAD_INVALIDATE] = explain_window,
 	[CAUSE_HOLDER_DIED] = explain_interrupted,
 };
 

@@ -55,13 +55,6 @@ static uint32_t key_of(const struct region *region, bool remote)
 	return remote ? region->rkey : region->lkey;
 }
 
-static bool contains(const struct region *region, const struct misuse *misuse)
-{
-	uint64_t offset = misuse->address - region->iova;
-
-	return offset < region->length && misuse->length <= region->length - offset;
-}
-
 static bool was_mangled(const struct region *region, const struct misuse *misuse)
 {
 	return mangling_of(misuse->key, key_of(region, misuse->remote), 32);
@@ -69,7 +62,8 @@ static bool was_mangled(const struct region *region, const struct misuse *misuse
 
 static bool would_serve(const struct region *region, const struct misuse *misuse)
 {
-	return region->pd == misuse->fault->record->values[MEMORY_PD] && contains(region, misuse);
+	return region->pd == misuse->fault->record->values[MEMORY_PD] && !region->window_type &&
+	       region_contains(region, misuse->address, misuse->length);
 }
 
 static const struct region *find_region(const struct misuse *misuse,
@@ -170,11 +164,34 @@ static void explain_unknown(struct finding *finding, const struct misuse *misuse
 	       misuse->remote ? "the peer" : "for this buffer");
 }
 
+static void explain_stale_window(struct finding *finding, const struct misuse *misuse)
+{
+	const struct region *window = misuse->region;
+	const struct object *object = &window->object;
+	bool live = object_is_live(object);
+	uint64_t site = live ? window->changed_at : object->destroyed_at;
+	const char *fate = !live			  ? "deallocated"
+			   : atomic_load(&window->parent) ? "bound with another key"
+			   : window->length		  ? "invalidated"
+							  : "never bound";
+
+	begin(finding, FINDING_STALE_KEY, misuse, site);
+	APPEND(finding->message, ", whose memory window was %s", fate);
+	APPEND(finding->because, "; the window allocated%s was %s%s", registered_at(window).text,
+	       fate, describe_at(object, site).text);
+	APPEND(finding->fix, "give the peer the key of each bind once that has completed, and keep "
+			     "the window bound while the peer uses it");
+}
+
 static void explain_stale(struct finding *finding, const struct misuse *misuse)
 {
 	const struct object *object = &misuse->region->object;
 	uint64_t site = object->orphaned ? 0 : object->destroyed_at;
 
+	if (misuse->region->window_type) {
+		explain_stale_window(finding, misuse);
+		return;
+	}
 	begin(finding, FINDING_STALE_KEY, misuse, site);
 	APPEND(finding->message, ", whose region is no longer registered");
 	APPEND(finding->because, "; the region registered%s ended %s%s",
@@ -276,25 +293,29 @@ static void explain_region_access(struct finding *finding, const struct misuse *
 	const struct object *object = &region->object;
 	const struct fault *fault = misuse->fault;
 	uint64_t needed = fault->record->values[MEMORY_NEEDED];
-	struct end end = describe_process_end(object_process(object), object->created_at);
+	const char *kind = region->window_type ? "window" : "region";
+	uint64_t site = region->window_type ? region->changed_at : object->created_at;
+	struct end end = describe_process_end(object_process(object), site);
 	const struct qp *second = misuse->remote ? misuse->user : misuse->other;
 
 	end.node = object->node;
 	end.qpn = misuse->owner->qpn;
 	finding_start(finding, FINDING_ACCESS_FLAG_MISSING);
-	blame_call(finding, object, object->created_at);
+	blame_call(finding, object, site);
 	finding_add_end(finding, &end);
 	if (second)
 		add_end(finding, second,
 			second == fault->requester ? fault->site : second->history.rtr_at);
-	APPEND(finding->message, "a region of %s lacks %s, which %s from %s needs",
+	APPEND(finding->message, "a %s of %s lacks %s, which %s from %s needs", kind,
 	       describe_qp(misuse->owner).text, access_name(needed), request_name(fault),
 	       describe_qp(fault->requester).text);
-	APPEND(finding->because, "it was registered%s with access 0x%x; its %s was posted%s",
-	       registered_at(region).text, region->access, key_field(misuse),
+	APPEND(finding->because, "it was %s%s with access 0x%x; its %s was posted%s",
+	       region->window_type ? "bound" : "registered", describe_at(object, site).text,
+	       region->access, key_field(misuse),
 	       describe_at(&misuse->user->object, misuse->site).text);
-	APPEND(finding->fix, "add %s to the access flags of ibv_reg_mr", access_name(needed));
-	add_access(finding, "region", needed, region->access);
+	APPEND(finding->fix, "add %s to the access flags of %s", access_name(needed),
+	       region->window_type ? "the bind" : "ibv_reg_mr");
+	add_access(finding, kind, needed, region->access);
 	finding_add_number(finding, "key", misuse->key);
 }
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "doctor/diagnose.h"
+#include "wire/card.h"
 
 const char *request_name(const struct fault *fault)
 {
@@ -65,6 +66,20 @@ void explain_mtu(struct finding *finding, const struct fault *fault)
 	       "exchange the ports' active_mtu, and give both sides the smaller as path_mtu");
 	finding_add_number(finding, "path_mtu", qp->mtu);
 	finding_add_number(finding, "peer_path_mtu", peer->mtu);
+}
+
+void explain_no_atomics(struct finding *finding, const struct fault *fault)
+{
+	const struct node *node = node_of(&fault->responder->object);
+
+	blame_requester(finding, FINDING_CAP_EXCEEDED, fault);
+	APPEND(finding->message, "%s aims %s at %s, whose device has no atomics (--profile %s)",
+	       describe_qp(fault->requester).text, request_name(fault),
+	       describe_qp(fault->responder).text, card_name(node->profile));
+	APPEND(finding->because, "the atomic_cap of node %u is IBV_ATOMIC_NONE", node->number);
+	APPEND(finding->fix,
+	       "exchange the devices' atomic_cap, and use atomics only if both have them");
+	finding_add_number(finding, "atomic_cap", node->device.atomic_cap);
 }
 
 void explain_misaligned(struct finding *finding, const struct fault *fault)

@@ -30,6 +30,7 @@ enum {
 	X(WRONG_MTU, "packet_bytes", "path_mtu")                                           \
 	X(WRONG_LENGTH, "bytes", "expected")                                               \
 	X(QP_ACCESS, "needed", "granted")                                                  \
+	X(NO_ATOMICS, "operation")                                                         \
 	X(ATOMIC_MISALIGNED, "address")                                                    \
 	X(NO_READ_RESOURCE, "max_dest_rd_atomic")                                          \
 	X(BAD_SRQN, "srqn")                                                                \
@@ -41,8 +42,11 @@ enum {
 	X(WRONG_PD, "key", "address", "length", "use", "needed", "pd")                     \
 	X(OUT_OF_BOUNDS, "key", "address", "length", "use", "needed")                      \
 	X(REGION_ACCESS, "key", "address", "length", "use", "needed")                      \
+	X(WINDOW_QP, "key", "address", "length", "use", "needed")                          \
 	X(UNMAPPED, "key", "address", "length", "use", "needed")                           \
 	/* The requester `qpn`. */                                                         \
+	X(BAD_BIND, "key", "address", "length", "flaw", "lkey")                            \
+	X(BAD_INVALIDATE, "key", "address", "length", "flaw", "remote")                    \
 	X(MESSAGE_TOO_LONG, "bytes", "limit")                                              \
 	X(NO_READ_DEPTH, "max_rd_atomic")                                                  \
 	X(BAD_RESPONSE, "operation")                                                       \

@@ -5,6 +5,9 @@
 #include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 #include "os/clock.h"
 
@@ -23,6 +26,10 @@ long sys_call_cancellable(long number, long a, long b, long c, long d, long e, l
 {
 	int previous;
 
+#ifdef __SANITIZE_ADDRESS__
+	/* A cancelled thread never returns through these frames to clear their guard zones. */
+	__asan_handle_no_return();
+#endif
 	/* NOLINTNEXTLINE(cert-pos47-c,concurrency-thread-canceltype-asynchronous): one call only */
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &previous);
 	long result = sys_call(number, a, b, c, d, e, f);

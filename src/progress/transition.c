@@ -94,6 +94,10 @@ static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, int 
 		qp->attr.path_mtu = node->port.active_mtu;
 	qp->mtu = mtu_bytes(qp->attr.path_mtu);
 	qp->pkey = node->pkeys[qp->attr.pkey_index];
+	if (mask & IBV_QP_RETRY_CNT)
+		qp->requester.retries_left = attr->retry_cnt;
+	if (mask & IBV_QP_RNR_RETRY)
+		qp->requester.rnr_retries_left = attr->rnr_retry;
 	if (mask & IBV_QP_AV)
 		node_build_route(node, &attr->ah_attr, &qp->route, NULL, 0);
 }
@@ -126,6 +130,8 @@ static void enter(struct io *io, struct qp *qp, enum ibv_qp_state from, enum ibv
 	} else if (to == IBV_QPS_RTS && from == IBV_QPS_RTR) {
 		history->rts_at = site;
 		requester_start(qp);
+	} else if (to == IBV_QPS_SQD) {
+		requester_drain(io, qp);
 	} else if (to == IBV_QPS_ERR) {
 		history->error_at = site;
 	}
@@ -162,6 +168,8 @@ void transition_apply(struct crank *crank, struct qp *qp, const struct ibv_qp_at
 
 	if (from == IBV_QPS_RESET && to != from)
 		memset(&qp->attr, 0, sizeof(qp->attr));
+	if (from == IBV_QPS_RTS)
+		qp->attr.en_sqd_async_notify = 0;
 	store_attributes(qp, attr, mask);
 	if (mask & IBV_QP_ACCESS_FLAGS)
 		qp->history.access_at = site;

@@ -225,7 +225,7 @@ static bool send_burst(struct turn *turn)
 	io_release(io, mark);
 	if (unlikely(verdict == VERDICT_BAD_PAYLOAD))
 		requester_bad_payload(io, qp);
-	else if (unlikely(verdict == VERDICT_LATER))
+	else if (unlikely(verdict == VERDICT_LATER || (!sent && io_must_retry(io))))
 		turn->stuck = true;
 	else if (sent)
 		requester_sent(io, qp, &burst.packet);

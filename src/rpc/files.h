@@ -27,6 +27,9 @@ enum {
 	UMAD_MAJOR = 231,
 };
 
+/* The `request` of a DESTROY_ID that is to fail with -EAGAIN while the id has events waiting. */
+#define FILE_SPARE_EVENTS 1U
+
 /* RPC_FILE_OPEN: -> struct rpc_file, and the descriptor. */
 struct rpc_file_open {
 	uint32_t kind;
@@ -46,7 +49,7 @@ struct rpc_file_call {
 	uint64_t other;
 	uint64_t site;
 	uint32_t operation;
-	/* The number of an ioctl. */
+	/* The number of an ioctl, or FILE_SPARE_EVENTS. */
 	uint32_t request;
 	/* The most output that the caller takes. */
 	uint64_t room;

@@ -10,6 +10,8 @@ struct device_file {
 	uint64_t id;
 	enum file_kind kind;
 	unsigned int device;
+	/* For ucma.c: the thread that last asked for an event, or 0. */
+	_Atomic uintptr_t reader;
 	/* The rest is for files.c. The epoch tells the opener from its forked children. */
 	uint32_t epoch;
 	/* Of the socket behind the descriptor, to notice one that was closed behind our back. */

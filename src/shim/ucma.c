@@ -1,11 +1,15 @@
 #include "shim/ucma.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <rdma/rdma_user_cm.h>
 #include <string.h>
 
+#include "os/clock.h"
 #include "verbs/session.h"
 #include "verbs/site.h"
+
+#define READER_PATIENCE (250 * MILLISECOND)
 
 struct command {
 	struct rdma_ucm_cmd_hdr header;
@@ -90,6 +94,33 @@ static int prepare(struct command *command, struct file_request *request)
 	return error;
 }
 
+/*
+ * Destroying an id withdraws its events, and strands a thread that has just seen one by poll() and
+ * is about to block for it. The kernel leaves a microsecond for that accident, but calls to the
+ * agent would make it common. So a thread that reads the channel gets to take them first.
+ */
+static long destroy_id(struct device_file *file, int fd, struct file_request *request)
+{
+	uintptr_t reader = atomic_load(&file->reader);
+	uint64_t deadline = clock_now() + READER_PATIENCE;
+	unsigned int round = 0;
+
+	if (!reader || reader == (uintptr_t)pthread_self())
+		return files_call(file, fd, request);
+	request->head.request = FILE_SPARE_EVENTS;
+	while (clock_now() < deadline) {
+		long result = files_call(file, fd, request);
+
+		if (result != -EAGAIN)
+			return result;
+		backoff(&round);
+	}
+	/* It no longer reads, so the next id need not wait for it. */
+	atomic_store(&file->reader, 0);
+	request->head.request = 0;
+	return files_call(file, fd, request);
+}
+
 long ucma_write(struct device_file *file, int fd, const void *bytes, size_t length,
 		const void *caller)
 {
@@ -108,7 +139,12 @@ long ucma_write(struct device_file *file, int fd, const void *bytes, size_t leng
 	if (session_join())
 		return -EIO;
 	request.waits = command.header.cmd == RDMA_USER_CM_CMD_GET_EVENT;
+	if (request.waits)
+		atomic_store(&file->reader, (uintptr_t)pthread_self());
 	request.head.site = site_of(caller);
-	result = files_call(file, fd, &request);
+	if (command.header.cmd == RDMA_USER_CM_CMD_DESTROY_ID)
+		result = destroy_id(file, fd, &request);
+	else
+		result = files_call(file, fd, &request);
 	return result < 0 ? result : (long)length;
 }

@@ -123,7 +123,7 @@ static COLD enum verdict fail(struct io *io, struct qp *qp, enum ibv_wc_status s
 static enum verdict place(struct io *io, struct qp *qp, const struct span *data, uint64_t offset,
 			  uint32_t packets)
 {
-	struct access access = { qp->pd, KEY_USE_SEND, IBV_ACCESS_LOCAL_WRITE };
+	struct access access = { qp->pd, KEY_USE_SEND, IBV_ACCESS_LOCAL_WRITE, 0 };
 	const struct send_wqe *wqe = oldest_request(qp);
 	struct span target;
 
@@ -136,7 +136,8 @@ static enum verdict place(struct io *io, struct qp *qp, const struct span *data,
 	enum copy_result result = io->copy(io, &target, data, false);
 
 	if (unlikely(result == COPY_BAD_TARGET))
-		return fail(io, qp, IBV_WC_LOC_PROT_ERR, region_unmapped(io, &access, wqe->list));
+		return fail(io, qp, IBV_WC_LOC_PROT_ERR,
+			    region_unmapped(io, &access, region_suspect(wqe->list, wqe->count)));
 	if (unlikely(result != COPY_DONE))
 		return result == COPY_LATER ? VERDICT_LATER : VERDICT_BAD_PAYLOAD;
 	advance(io, qp, psn_add(qp->requester.unacknowledged_psn, packets));
@@ -188,8 +189,9 @@ enum verdict completer_receive(struct io *io, struct qp *qp, const struct packet
 		return drop_packet(io, qp, packet, cause, &requester->repeats);
 	if (unlikely(psn_distance(oldest, packet->psn) >=
 		     psn_distance(oldest, requester->unsent_psn))) {
-		/* An old one is a duplicate, and says nothing new. */
-		if (psn_compare(packet->psn, oldest) < 0)
+		/* An old one from the peer is a duplicate, and says nothing new. */
+		if (psn_compare(packet->psn, oldest) < 0 &&
+		    packet->source_qpn == qp->attr.dest_qp_num && packet->source_qpn != qp->qpn)
 			return VERDICT_DROPPED;
 		cause = io_cause(io, CAUSE_STRAY_RESPONSE, oldest, requester->unsent_psn,
 				 packet->syndrome);

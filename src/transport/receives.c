@@ -158,8 +158,9 @@ static void publish(struct io *io, const struct receiver *receiver, const struct
 	entry->sl = route->link == LINK_IB ? route->sl : SL_ROCE_V2;
 	if (datagram && route->global)
 		entry->flags |= IBV_WC_GRH;
-	if (packet->flags & PACKET_IMMEDIATE) {
-		entry->flags |= IBV_WC_WITH_IMM;
+	if (packet->flags & (PACKET_IMMEDIATE | PACKET_INVALIDATE)) {
+		entry->flags |=
+			packet->flags & PACKET_IMMEDIATE ? IBV_WC_WITH_IMM : IBV_WC_WITH_INV;
 		entry->immediate = packet->immediate;
 	}
 	if (packet->operation == OP_WRITE)
@@ -249,7 +250,7 @@ static enum copy_result stage(struct io *io, const struct receiver *receiver,
 enum cause receives_fill(struct io *io, const struct receiver *receiver,
 			 const struct packet *packet, uint32_t offset, enum verdict *verdict)
 {
-	struct access access = { receiver->pd, KEY_USE_RECEIVE, IBV_ACCESS_LOCAL_WRITE };
+	struct access access = { receiver->pd, KEY_USE_RECEIVE, IBV_ACCESS_LOCAL_WRITE, 0 };
 	const struct receive_wqe *wqe = receiver->wqe;
 	uint32_t header = header_bytes(packet);
 	uint64_t start = packet->service == SERVICE_UD ? GRH_BYTES - header : offset;
@@ -277,7 +278,7 @@ enum cause receives_fill(struct io *io, const struct receiver *receiver,
 			receives_complete(io, receiver, packet, end);
 	}
 	if (unlikely(result == COPY_BAD_TARGET))
-		return region_unmapped(io, &access, wqe->list);
+		return region_unmapped(io, &access, region_suspect(wqe->list, wqe->count));
 	*verdict = verdict_of_copy(result);
 	return CAUSE_NONE;
 }

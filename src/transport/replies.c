@@ -67,7 +67,8 @@ void replies_repeat(struct qp *qp, const struct packet *request)
 
 static uint8_t syndrome_for(enum cause cause, bool receive_failed)
 {
-	bool about_key = cause >= CAUSE_UNKNOWN_KEY && cause <= CAUSE_UNMAPPED;
+	bool about_key = (cause >= CAUSE_UNKNOWN_KEY && cause <= CAUSE_UNMAPPED) ||
+			 cause == CAUSE_BAD_INVALIDATE;
 
 	if (!about_key)
 		return SYNDROME_INVALID_REQUEST;
@@ -104,9 +105,10 @@ static struct resource *next_answer(const struct qp *qp)
 	return NULL;
 }
 
-static struct access read_access(const struct resource *resource)
+static struct access read_access(const struct qp *qp, const struct resource *resource)
 {
-	return (struct access){ resource->pd, KEY_USE_REMOTE, IBV_ACCESS_REMOTE_READ };
+	return (struct access){ resource->pd, KEY_USE_REMOTE, IBV_ACCESS_REMOTE_READ,
+				responder_window_qpn(qp) };
 }
 
 /* The region went away under a READ: the NAK takes the place of this answer and all later ones. */
@@ -130,7 +132,7 @@ static bool build_answer(struct io *io, struct qp *qp, const struct resource *re
 			 uint32_t most, struct burst *burst)
 {
 	struct packet *packet = &burst->packet;
-	struct access access = read_access(resource);
+	struct access access = read_access(qp, resource);
 	uint32_t sent = psn_distance(resource->start_psn, resource->next_psn);
 	uint32_t left = packets_for(resource->range.length, qp->mtu) - sent;
 	uint64_t offset = (uint64_t)sent * qp->mtu;
@@ -202,7 +204,7 @@ void responder_sent(struct qp *qp, const struct packet *packet)
 COLD void responder_bad_payload(struct io *io, struct qp *qp)
 {
 	const struct resource *resource = next_answer(qp);
-	struct access access = read_access(resource);
+	struct access access = read_access(qp, resource);
 
 	abort_answers(io, qp, resource, region_unmapped(io, &access, &resource->range));
 }

@@ -1,4 +1,5 @@
 /* The requester: turns work requests into packets, and keeps the timers. */
+#include "adapter/window.h"
 #include "os/clock.h"
 #include "transport/sends.h"
 
@@ -153,23 +154,73 @@ static bool build_burst(struct io *io, struct qp *qp, const struct send_wqe *wqe
 	return attach_payload(io, qp, wqe, offset, burst);
 }
 
-bool requester_next(struct io *io, struct qp *qp, uint32_t most, struct burst *burst)
+/* It waits for all before it, which may still need the window. True once it has ended. */
+static COLD bool carry_out_locally(struct io *io, struct qp *qp, struct send_wqe *wqe)
+{
+	uint32_t mark = io_mark(io);
+
+	if (qp_state(qp) != IBV_QPS_RTS || qp->requester.next != load_relaxed(&qp->requester.done))
+		return false;
+	enum cause cause =
+		wqe->operation == OP_BIND
+			? window_bind(io, qp, &wqe->bind, wqe->site)
+			: window_invalidate(io, qp, qp->pd, wqe->immediate, false, wqe->site);
+
+	io_release(io, mark);
+	wqe->packets = 0;
+	if (cause)
+		sends_fail(io, qp, IBV_WC_MW_BIND_ERR, cause);
+	else if (!io->retry_later)
+		sends_complete(io, qp, IBV_WC_SUCCESS, CAUSE_NONE);
+	return !io->retry_later;
+}
+
+static COLD void check_drained(struct io *io, struct qp *qp)
+{
+	struct requester *requester = &qp->requester;
+
+	if (load_relaxed(&requester->done) != requester->started)
+		return;
+	requester->draining = false;
+	if (qp->attr.en_sqd_async_notify)
+		io_raise_event(io, OBJECT_QP, &qp->object, IBV_EVENT_SQ_DRAINED);
+}
+
+void requester_drain(struct io *io, struct qp *qp)
+{
+	qp->requester.draining = true;
+	check_drained(io, qp);
+}
+
+/* The request whose turn it is, or NULL. */
+static struct send_wqe *next_request(struct io *io, struct qp *qp)
 {
 	struct requester *requester = &qp->requester;
 	enum ibv_qp_state state = qp_state(qp);
 
 	if (unlikely(state == IBV_QPS_ERR || state == IBV_QPS_SQE)) {
 		sends_flush(io, qp);
-		return false;
+		return NULL;
 	}
+	if (unlikely(state == IBV_QPS_SQD && requester->draining))
+		check_drained(io, qp);
 	if (requester->next == load_acquire(&qp->sends.posted) ||
 	    requester->wait == REQUESTER_AWAITS_RNR)
-		return false;
-	struct send_wqe *wqe = send_wqe_at(qp, requester->next);
+		return NULL;
+	return send_wqe_at(qp, requester->next);
+}
 
-	if (waits_for_reads(qp, wqe))
+bool requester_next(struct io *io, struct qp *qp, uint32_t most, struct burst *burst)
+{
+	struct send_wqe *wqe;
+
+	while ((wqe = next_request(io, qp)) && unlikely(operation_is_local(wqe->operation))) {
+		if (!carry_out_locally(io, qp, wqe))
+			return false;
+	}
+	if (!wqe || waits_for_reads(qp, wqe))
 		return false;
-	if (requester->next == requester->started && !start_request(io, qp, wqe))
+	if (qp->requester.next == qp->requester.started && !start_request(io, qp, wqe))
 		return false;
 	return build_burst(io, qp, wqe, most, burst);
 }
@@ -204,7 +255,8 @@ COLD void requester_bad_payload(struct io *io, struct qp *qp)
 	struct access access = { .pd = qp->pd, .use = KEY_USE_SEND };
 	const struct send_wqe *wqe = send_wqe_at(qp, qp->requester.next);
 
-	fail_in_turn(io, qp, IBV_WC_LOC_PROT_ERR, region_unmapped(io, &access, wqe->list));
+	fail_in_turn(io, qp, IBV_WC_LOC_PROT_ERR,
+		     region_unmapped(io, &access, region_suspect(wqe->list, wqe->count)));
 }
 
 uint64_t requester_tick(struct io *io, struct qp *qp, uint64_t now)

@@ -1,4 +1,5 @@
 /* The responder: checks each request in the specification's order, and carries it out. */
+#include "adapter/window.h"
 #include "transport/complete.h"
 #include "transport/receives.h"
 #include "transport/replies.h"
@@ -106,8 +107,16 @@ static enum verdict take_send(struct io *io, struct receiver *receiver, const st
 		return VERDICT_LATER;
 	if (unlikely(!receiver->wqe))
 		return not_ready(io, receiver, packet);
-	enum cause cause = receives_fill(io, receiver, packet, offset_of(qp, packet), &verdict);
+	enum cause cause = CAUSE_NONE;
 
+	if (unlikely(packet->flags & PACKET_INVALIDATE)) {
+		cause = window_invalidate(io, qp, receiver->pd, packet->immediate, true, 0);
+		if (cause)
+			return refuse(io, qp, packet, cause);
+		if (io_must_retry(io))
+			return VERDICT_LATER;
+	}
+	cause = receives_fill(io, receiver, packet, offset_of(qp, packet), &verdict);
 	if (unlikely(cause)) {
 		qp->history.failed_request_at = receiver->wqe->site;
 		replies_refuse(io, qp, packet, cause, true);
@@ -118,6 +127,12 @@ static enum verdict take_send(struct io *io, struct receiver *receiver, const st
 		return VERDICT_TAKEN;
 	}
 	return verdict == VERDICT_TAKEN ? accept(io, qp, packet, packet->count) : verdict;
+}
+
+static struct access remote_access(const struct receiver *receiver, uint32_t needed)
+{
+	return (struct access){ receiver->pd, KEY_USE_REMOTE, needed,
+				responder_window_qpn(receiver->qp) };
 }
 
 static enum cause resolve_remote(struct io *io, const struct qp *qp, const struct access *access,
@@ -133,7 +148,7 @@ static enum cause resolve_remote(struct io *io, const struct qp *qp, const struc
 static enum verdict take_write(struct io *io, struct receiver *receiver,
 			       const struct packet *packet)
 {
-	struct access access = { receiver->pd, KEY_USE_REMOTE, IBV_ACCESS_REMOTE_WRITE };
+	struct access access = remote_access(receiver, IBV_ACCESS_REMOTE_WRITE);
 	struct qp *qp = receiver->qp;
 	struct ibv_sge *range = &qp->responder.write_range;
 	bool last = packet->flags & PACKET_LAST;
@@ -169,7 +184,7 @@ static enum verdict take_write(struct io *io, struct receiver *receiver,
 
 static enum verdict take_read(struct io *io, struct receiver *receiver, const struct packet *packet)
 {
-	struct access access = { receiver->pd, KEY_USE_REMOTE, IBV_ACCESS_REMOTE_READ };
+	struct access access = remote_access(receiver, IBV_ACCESS_REMOTE_READ);
 	struct ibv_sge range = { packet->address, packet->dma_length, packet->rkey };
 	struct qp *qp = receiver->qp;
 	uint32_t limit = node_of(&qp->object)->port.max_msg_sz;
@@ -211,12 +226,14 @@ static enum copy_result apply_atomic(struct io *io, struct node *node, const str
 static enum verdict take_atomic(struct io *io, struct receiver *receiver,
 				const struct packet *packet)
 {
-	struct access access = { receiver->pd, KEY_USE_REMOTE, IBV_ACCESS_REMOTE_ATOMIC };
+	struct access access = remote_access(receiver, IBV_ACCESS_REMOTE_ATOMIC);
 	struct ibv_sge range = { packet->address, sizeof(uint64_t), packet->rkey };
 	struct qp *qp = receiver->qp;
 	uint64_t original = 0;
 	struct span word = { 0 };
 
+	if (unlikely(node_of(&qp->object)->device.atomic_cap == IBV_ATOMIC_NONE))
+		return refuse(io, qp, packet, io_cause(io, CAUSE_NO_ATOMICS, packet->operation));
 	if (unlikely(range.addr % sizeof(uint64_t)))
 		return refuse(io, qp, packet, io_cause(io, CAUSE_ATOMIC_MISALIGNED, range.addr));
 	enum cause cause = resolve_remote(io, qp, &access, &range, 0, range.length, &word);

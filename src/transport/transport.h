@@ -62,6 +62,12 @@ void responder_bad_payload(struct io *io, struct qp *qp);
 /* In ERR, flushes the receives; otherwise does nothing. */
 void responder_flush(struct io *io, struct qp *qp);
 
+/* The QP of a remote access, as struct access wants it. */
+static inline uint32_t responder_window_qpn(const struct qp *qp)
+{
+	return qp->service == SERVICE_XRC ? 0 : qp->qpn;
+}
+
 static inline bool responder_owes_reply(const struct qp *qp)
 {
 	return qp->responder.reply_pending || qp->responder.resources_pending;
@@ -70,6 +76,8 @@ static inline bool responder_owes_reply(const struct qp *qp)
 /* Under both locks, as the QP changes state. */
 void requester_reset(struct qp *qp);
 void requester_start(struct qp *qp);
+/* On entering SQD: raises the event, now or later, once all that was started is done. */
+void requester_drain(struct io *io, struct qp *qp);
 void responder_reset(struct io *io, struct qp *qp);
 void responder_start(struct qp *qp);
 /* Gives the SRQ back the slot of a receive that will never complete. */

@@ -19,7 +19,8 @@ static inline const void *caller_past_wrapper(const void *address, void *frame U
 
 	if (likely((code[-1] & 0xf8) != 0xd0 || code[-2] != 0xff))
 		return address;
-	/* gcc: leave; ret */
+	/* gcc: leave; ret, after a nop if there is no result */
+	code += code[0] == 0x90;
 	if (code[0] == 0xc9 && code[1] == 0xc3)
 		return ((void *const *)saved[0])[1];
 	/* clang: add $N, %rsp; pop %rbp; ret */

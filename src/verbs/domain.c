@@ -202,11 +202,8 @@ static uint32_t count_users(const struct user_pd *parent)
 
 	handles_lock();
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		LIST_FOREACH(handle, &parent->handle.context->members[kinds[i]], in_context) {
-			ptrdiff_t distance = handle->is_window ? DOMAIN_AT(user_mw, ibv.pd) : members[i].distance;
-
-			users += *(struct ibv_pd *const *)((const char *)handle + distance) == &parent->ibv;
-		}
+		LIST_FOREACH(handle, &parent->handle.context->members[kinds[i]], in_context)
+			users += domain_of(handle) == &parent->ibv;
 	}
 	handles_unlock();
 	return users;

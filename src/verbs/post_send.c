@@ -1,8 +1,10 @@
 /* Posting to a send queue. */
+#include "verbs/post_send.h"
+
 #include <inttypes.h>
 
+#include "adapter/window.h"
 #include "progress/progress.h"
-#include "verbs/objects.h"
 #include "verbs/operations.h"
 #include "verbs/site.h"
 #include "verbs/thread.h"
@@ -36,22 +38,20 @@ static const struct opcode opcodes[] = {
 	OPCODE(RDMA_READ, ON_RELIABLE, OP_READ, IBV_WC_RDMA_READ, 0, 0),
 	OPCODE(ATOMIC_CMP_AND_SWP, ON_RELIABLE, OP_COMPARE_SWAP, IBV_WC_COMP_SWAP, 0, 0),
 	OPCODE(ATOMIC_FETCH_AND_ADD, ON_RELIABLE, OP_FETCH_ADD, IBV_WC_FETCH_ADD, 0, 0),
+	OPCODE(LOCAL_INV, ON_CONNECTED, OP_INVALIDATE, IBV_WC_LOCAL_INV, 0, 0),
+	OPCODE(BIND_MW, ON_CONNECTED, OP_BIND, IBV_WC_BIND_MW, 0, 0),
+	OPCODE(SEND_WITH_INV, ON_RELIABLE, OP_SEND, IBV_WC_SEND, PACKET_INVALIDATE,
+	       PACKET_SOLICITED),
 };
 
-/* Why a request is refused. It is put into words only after the queue's lock has been dropped. */
-enum flaw {
-	FLAW_NONE,
-	FLAW_STATE,
-	FLAW_UNKNOWN_OPCODE,
-	FLAW_OPCODE_FOR_TYPE,
-	FLAW_SGES,
-	FLAW_FULL,
-	FLAW_CHECKSUM,
-	FLAW_INLINE_OPCODE,
-	FLAW_INLINE_SIZE,
-	FLAW_ATOMIC_SIZE,
-	FLAW_AH,
-};
+bool sends_support(const struct node *node, enum ibv_qp_type type, enum ibv_wr_opcode opcode)
+{
+	if ((size_t)opcode >= ARRAY_SIZE(opcodes) || !(opcodes[opcode].types & 1U << type))
+		return false;
+	if (operation_is_atomic(opcodes[opcode].operation))
+		return node->device.atomic_cap != IBV_ATOMIC_NONE;
+	return !operation_is_local(opcodes[opcode].operation) || node->device.max_mw;
+}
 
 static inline uint64_t length_of(const struct ibv_send_wr *request)
 {
@@ -68,7 +68,8 @@ static inline enum flaw check_form(const struct qp *qp, const struct ibv_send_wr
 		return FLAW_UNKNOWN_OPCODE;
 	if (unlikely(!(opcodes[request->opcode].types & 1U << qp->type)))
 		return FLAW_OPCODE_FOR_TYPE;
-	if (unlikely((uint32_t)request->num_sge > qp->sends.max_sge))
+	if (unlikely((uint32_t)request->num_sge > qp->sends.max_sge) &&
+	    !operation_is_local(opcodes[request->opcode].operation))
 		return FLAW_SGES;
 	if (unlikely(request->send_flags & IBV_SEND_IP_CSUM))
 		return FLAW_CHECKSUM;
@@ -86,6 +87,9 @@ static inline enum flaw check_content(const struct user_qp *qp, const struct ibv
 		if (unlikely(length > qp->shared->max_inline))
 			return FLAW_INLINE_SIZE;
 	}
+	if (unlikely(operation_is_atomic(operation) &&
+		     qp->handle.context->node->device.atomic_cap == IBV_ATOMIC_NONE))
+		return FLAW_NO_ATOMICS;
 	if (unlikely(operation_is_atomic(operation) && length != ATOMIC_BYTES))
 		return FLAW_ATOMIC_SIZE;
 	if (qp->shared->type == IBV_QPT_UD) {
@@ -140,17 +144,49 @@ static inline void set_payload(struct send_wqe *wqe, const struct ibv_send_wr *r
 	}
 }
 
-static inline enum flaw enqueue(struct user_qp *user, const struct ibv_send_wr *request,
-				uint32_t position, const void *caller)
+static COLD enum flaw check_local(const struct posting *posting)
 {
+	const struct user_mw *mw = user_mw(posting->request->bind_mw.mw);
+
+	if (posting->request->opcode != IBV_WR_BIND_MW)
+		return FLAW_NONE;
+	return mw && handle_is_ours(&mw->handle) && mw->ibv.type == posting->window_type
+		       ? FLAW_NONE
+		       : FLAW_WINDOW;
+}
+
+/* Of the key that the program gives a window, only the tag counts. */
+static COLD void set_local(struct send_wqe *wqe, const struct ibv_send_wr *request)
+{
+	const struct ibv_mw_bind_info *info = &request->bind_mw.bind_info;
+
+	wqe->count = 0;
+	wqe->immediate = request->invalidate_rkey;
+	if (request->opcode != IBV_WR_BIND_MW)
+		return;
+	wqe->bind = (struct bind){
+		.address = info->addr,
+		.length = info->length,
+		.key = (user_mw(request->bind_mw.mw)->key & ~KEY_TAG) |
+		       (request->bind_mw.rkey & KEY_TAG),
+		.lkey = info->mr ? info->mr->lkey : 0,
+		.access = info->mw_access_flags,
+	};
+}
+
+enum flaw sends_enqueue(struct user_qp *user, const struct posting *posting, uint32_t position)
+{
+	const struct ibv_send_wr *request = posting->request;
 	const struct qp *qp = user->shared;
-	enum flaw flaw = check_form(qp, request);
+	enum flaw flaw =
+		likely(SENDING_STATES & 1U << qp_state(qp)) ? check_form(qp, request) : FLAW_STATE;
 
 	if (unlikely(flaw))
 		return flaw;
-	uint64_t length = length_of(request);
+	bool local = unlikely(operation_is_local(opcodes[request->opcode].operation));
+	uint64_t length = local ? 0 : length_of(request);
 
-	flaw = check_content(user, request, length);
+	flaw = local ? check_local(posting) : check_content(user, request, length);
 	if (unlikely(flaw))
 		return flaw;
 	/* Acquire: whoever polled has finished with the slots that it freed. */
@@ -161,14 +197,18 @@ static inline enum flaw enqueue(struct user_qp *user, const struct ibv_send_wr *
 	unsigned int flags = request->send_flags;
 
 	wqe->wr_id = request->wr_id;
-	wqe->site = (uintptr_t)caller;
+	wqe->site = (uintptr_t)posting->caller;
 	wqe->length = length;
 	wqe->operation = opcode->operation;
 	wqe->completion = opcode->completion;
 	wqe->last_flags = opcode->flags | (flags & IBV_SEND_SOLICITED ? opcode->solicited : 0);
 	wqe->flags = ((flags & IBV_SEND_SIGNALED) || qp->signal_all ? WQE_SIGNALED : 0) |
 		     (flags & IBV_SEND_FENCE ? WQE_FENCE : 0);
-	wqe->immediate = opcode->flags & PACKET_IMMEDIATE ? request->imm_data : 0;
+	if (local) {
+		set_local(wqe, request);
+		return FLAW_NONE;
+	}
+	wqe->immediate = opcode->flags ? request->imm_data : 0;
 	set_target(wqe, qp, request);
 	set_payload(wqe, request);
 	return FLAW_NONE;
@@ -223,12 +263,13 @@ static int refuse_full(const struct call *call, struct user_qp *user)
 		      qp->sends.depth, posted - done, done - reported, reported - freed);
 }
 
-static COLD int refuse_request(struct user_qp *user, const struct ibv_send_wr *request,
-			       enum flaw flaw, enum ibv_qp_state state, const void *caller)
+COLD int sends_refuse(struct user_qp *user, const char *verb, const struct posting *posting,
+		      enum flaw flaw)
 {
-	const struct call call = { "ibv_post_send", caller, user->ibv.qp_num,
-				   &user->sends.refusals };
+	const struct call call = { verb, posting->caller, user->ibv.qp_num, &user->sends.refusals };
+	const struct ibv_send_wr *request = posting->request;
 	const struct qp *qp = user->shared;
+	enum ibv_qp_state state = qp_state(qp);
 
 	switch (flaw) {
 	case FLAW_STATE:
@@ -260,62 +301,74 @@ static COLD int refuse_request(struct user_qp *user, const struct ibv_send_wr *r
 			      REFUSAL(INLINE_TOO_BIG, EINVAL, length_of(request), qp->max_inline),
 			      "%" PRIu64 " bytes are inline, but the QP's max_inline_data is %u",
 			      length_of(request), qp->max_inline);
+	case FLAW_NO_ATOMICS:
+		return refuse(&call, REFUSAL(UNSUPPORTED, EINVAL, 0),
+			      "the device cannot do %s: its atomic_cap is IBV_ATOMIC_NONE",
+			      opcodes[request->opcode].name);
 	case FLAW_ATOMIC_SIZE:
 		return refuse_invalid(&call, "an atomic needs 8 bytes in sg_list, not %" PRIu64,
 				      length_of(request));
+	case FLAW_WINDOW:
+		return refuse_invalid(&call, "mw must be a window of type %d, made by this process",
+				      posting->window_type);
 	default:
 		return refuse_ah(&call, user_ah(request->wr.ud.ah));
 	}
 }
 
-static inline void start_sending(struct crank *crank, struct qp *qp)
+int sends_start(struct user_qp *user, const struct call *call)
 {
+	struct crank *crank = thread_crank();
+
+	if (unlikely(!crank))
+		return refuse_no_crank(call);
+	site_keep(call->caller);
 	if (unlikely(session_is_dead())) {
 		handles_abandon();
-		progress_abandon(crank, qp);
-		return;
+		progress_abandon(crank, user->shared);
+		return 0;
 	}
-	progress_send(crank, qp);
+	progress_send(crank, user->shared);
 	thread_settle();
+	return 0;
 }
 
-static COLD int refuse_caller(const struct user_qp *user, const void *caller)
+/* Leaves `posting` at the first request that was not posted. */
+static inline int post_list(struct user_qp *user, const char *verb, struct posting *posting)
 {
-	const struct call call = { "ibv_post_send", caller, user->ibv.qp_num, NULL };
+	const struct call call = { verb, posting->caller, user->ibv.qp_num, NULL };
+	struct work_queue *queue = &user->shared->sends;
+	enum flaw flaw = FLAW_NONE;
 
-	return handle_check(&call, &user->handle) ?: refuse_no_crank(&call);
-}
-
-int verbs_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *request, struct ibv_send_wr **bad)
-{
-	struct user_qp *user = user_qp(ibv_qp);
-	struct qp *qp = user->shared;
-	struct crank *crank = likely(handle_is_ours(&user->handle)) ? thread_crank() : NULL;
-
-	if (unlikely(!crank)) {
-		if (bad)
-			*bad = request;
-		return as_errno(refuse_caller(user, CALLER));
-	}
-	site_keep(CALLER);
+	if (unlikely(!handle_is_ours(&user->handle) || !thread_crank()))
+		return handle_check(&call, &user->handle) ?: refuse_no_crank(&call);
 	spin_lock(&user->sends.lock);
-	enum ibv_qp_state state = qp_state(qp);
-	enum flaw flaw = likely(SENDING_STATES & 1U << state) ? FLAW_NONE : FLAW_STATE;
-	uint32_t first = load_relaxed(&qp->sends.posted);
+	uint32_t first = load_relaxed(&queue->posted);
 	uint32_t position = first;
 
-	while (request && !flaw && !(flaw = enqueue(user, request, position, CALLER))) {
+	while (posting->request && !(flaw = sends_enqueue(user, posting, position))) {
 		position++;
-		request = request->next;
+		posting->request = posting->request->next;
 	}
 	/* Release: the requester, perhaps in the agent, reads the entries once it sees this. */
-	store_release(&qp->sends.posted, position);
+	store_release(&queue->posted, position);
 	spin_unlock(&user->sends.lock);
 	if (likely(position != first))
-		start_sending(crank, qp);
-	if (likely(!request))
-		return 0;
-	if (bad)
-		*bad = request;
-	return as_errno(refuse_request(user, request, flaw, state, CALLER));
+		sends_start(user, &call);
+	return likely(!flaw) ? 0 : sends_refuse(user, verb, posting, flaw);
+}
+
+int sends_post(struct user_qp *user, const char *verb, struct posting posting)
+{
+	return post_list(user, verb, &posting);
+}
+
+int verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **bad)
+{
+	struct posting posting = { request, CALLER, IBV_MW_TYPE_2 };
+	int error = post_list(user_qp(qp), "ibv_post_send", &posting);
+
+	if (unlikely(error) && bad)
+		*bad = (struct ibv_send_wr *)posting.request;
+	return as_errno(error);
 }

@@ -85,6 +85,7 @@ EXPORT int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 	*attr = shared->attr;
 	attr->qp_state = qp_state(shared);
 	attr->cur_qp_state = attr->qp_state;
+	attr->sq_draining = attr->qp_state == IBV_QPS_SQD && shared->requester.draining;
 	/* As on a card, the PSNs are the present ones. */
 	if (attr->qp_state >= IBV_QPS_RTR)
 		attr->rq_psn = shared->responder.expected_psn;
@@ -135,10 +136,3 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *ibv_qp)
 		free(qp);
 	return as_errno(error);
 }
-
-EXPORT struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp UNUSED)
-{
-	refuse_unsupported(CALLER, __func__);
-	return NULL;
-}
-

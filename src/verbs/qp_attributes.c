@@ -26,6 +26,9 @@ enum {
 	RTS_EXTRAS =
 		IBV_QP_CUR_STATE | IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MIG_STATE,
 	RTS_RESPONDER_EXTRAS = RTS_EXTRAS | IBV_QP_MIN_RNR_TIMER,
+	NOTIFY = IBV_QP_EN_SQD_ASYNC_NOTIFY,
+	SQD_PATH = RTR_EXTRAS | IBV_QP_AV | IBV_QP_PATH_MIG_STATE,
+	SQD_RELIABLE = SQD_PATH | IBV_QP_PORT | IBV_QP_TIMEOUT,
 
 	/* Programs often pass a region's flags here, and cards ignore those that mean nothing. */
 	ACCESS_TOLERATED = (IBV_ACCESS_HUGETLB * 2 - 1) | IBV_ACCESS_OPTIONAL_RANGE,
@@ -57,6 +60,14 @@ static const struct transition transitions[] = {
 	  .optional = { RTS_DATAGRAM_EXTRAS, RTS_EXTRAS, RTS_RESPONDER_EXTRAS, RTS_EXTRAS,
 			RTS_RESPONDER_EXTRAS } },
 	{ IBV_QPS_RTS, IBV_QPS_RTS,
+	  .optional = { RTS_DATAGRAM_EXTRAS, RTS_EXTRAS, RTS_RESPONDER_EXTRAS, RTS_EXTRAS,
+			RTS_RESPONDER_EXTRAS } },
+	{ IBV_QPS_RTS, IBV_QPS_SQD, .optional = { NOTIFY, NOTIFY, NOTIFY, NOTIFY, NOTIFY } },
+	{ IBV_QPS_SQD, IBV_QPS_SQD,
+	  .optional = { IBV_QP_PKEY_INDEX | IBV_QP_QKEY, SQD_PATH,
+			SQD_RELIABLE | REQUESTER | RESPONDER, SQD_RELIABLE | REQUESTER,
+			SQD_RELIABLE | RESPONDER } },
+	{ IBV_QPS_SQD, IBV_QPS_RTS,
 	  .optional = { RTS_DATAGRAM_EXTRAS, RTS_EXTRAS, RTS_RESPONDER_EXTRAS, RTS_EXTRAS,
 			RTS_RESPONDER_EXTRAS } },
 	{ IBV_QPS_SQE, IBV_QPS_RTS,
@@ -154,8 +165,6 @@ static int check_mask(const struct call *call, enum column column, enum ibv_qp_s
 	const struct transition *transition = find_transition(from, to);
 	char names[180];
 
-	if (from == IBV_QPS_RTS && to == IBV_QPS_SQD)
-		return refuse_feature(call, "the SQD state is not supported");
 	if (!transition)
 		return refuse_invalid(call, "a QP cannot go from %s to %s%s", qp_state_name(from),
 				      qp_state_name(to),

@@ -1,12 +1,13 @@
 /* Making a queue pair, or opening an XRC target that exists. */
 #include <stdlib.h>
 
+#include "verbs/builder.h"
 #include "verbs/cq.h"
 #include "verbs/operations.h"
 
 enum {
-	INIT_MASK_KNOWN =
-		IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS,
+	INIT_MASK_KNOWN = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
+			  IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
 	OPEN_MASK_NEEDED = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
 	OPEN_MASK_KNOWN = OPEN_MASK_NEEDED | IBV_QP_OPEN_ATTR_CONTEXT,
 };
@@ -25,8 +26,6 @@ static int check_features(const struct call *call, const struct ibv_qp_init_attr
 {
 	enum ibv_qp_type type = init->qp_type;
 
-	if (init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
-		return refuse_feature(call, "IBV_QP_INIT_ATTR_SEND_OPS_FLAGS is not supported");
 	if (init->comp_mask & ~INIT_MASK_KNOWN)
 		return refuse_feature(call, "the bits %#x of comp_mask are not supported",
 				      init->comp_mask & ~INIT_MASK_KNOWN);
@@ -57,6 +56,8 @@ static struct ibv_qp_init_attr_ex relevant_attributes(const struct ibv_qp_init_a
 	init.pd = given->comp_mask & IBV_QP_INIT_ATTR_PD ? given->pd : NULL;
 	init.send_cq = given->send_cq;
 	init.sq_sig_all = given->sq_sig_all;
+	init.comp_mask = given->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	init.send_ops_flags = init.comp_mask ? given->send_ops_flags : 0;
 	init.cap = given->cap;
 	/* On cards, inline bytes may fill the room of the gather list, and programs count on it. */
 	if (init.cap.max_send_sge <= SPAN_MAX_PIECES)
@@ -149,14 +150,18 @@ static struct rpc_create describe(const struct ibv_qp_init_attr_ex *init, uint32
 static struct ibv_qp *make_qp(const struct call *call, struct user_context *context,
 			      const struct ibv_qp_init_attr_ex *init, uint32_t open_qpn)
 {
+	bool extended = init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	int error = check_parts(call, context, init);
 
+	if (!error)
+		error = builder_check(call, context->node, init->qp_type, init->send_ops_flags);
 	if (!error)
 		error = check_capacities(call, context->node, &init->cap);
 	if (error)
 		return as_null(error);
 	struct rpc_create create = describe(init, open_qpn);
-	struct user_qp *qp = handle_allocate(call, sizeof(*qp));
+	struct user_qp *qp = handle_allocate(
+		call, sizeof(*qp) + (extended ? builder_size(init->cap.max_inline_data) : 0));
 
 	if (!qp)
 		return NULL;
@@ -180,6 +185,8 @@ static struct ibv_qp *make_qp(const struct call *call, struct user_context *cont
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.cond = PTHREAD_COND_INITIALIZER,
 	};
+	if (extended)
+		builder_attach(qp, init->send_ops_flags);
 	user_cq_hold(user_cq(init->send_cq));
 	user_cq_hold(user_cq(init->recv_cq));
 	handle_publish(&qp->handle);

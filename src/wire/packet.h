@@ -30,6 +30,9 @@ enum operation {
 	OP_READ,
 	OP_COMPARE_SWAP,
 	OP_FETCH_ADD,
+	/* The requester carries these two out itself: they make no packet. */
+	OP_BIND,
+	OP_INVALIDATE,
 	/* From here on, responses. */
 	OP_READ_RESPONSE,
 	OP_ACK,
@@ -109,6 +112,11 @@ struct packet {
 static inline bool operation_is_response(enum operation operation)
 {
 	return operation >= OP_READ_RESPONSE;
+}
+
+static inline bool operation_is_local(enum operation operation)
+{
+	return operation == OP_BIND || operation == OP_INVALIDATE;
 }
 
 static inline bool operation_is_atomic(enum operation operation)

@@ -42,7 +42,7 @@ static void both_device_queries_agree(UNUSED void **state)
 	assert_true(device.max_srq > 0);
 	assert_int_equal(extended.orig_attr.node_guid, device.node_guid);
 	assert_int_equal(extended.orig_attr.max_qp_wr, device.max_qp_wr);
-	assert_int_equal(extended.odp_caps.general_caps, 0);
+	assert_true(extended.odp_caps.general_caps & IBV_ODP_SUPPORT);
 }
 
 static void the_port_is_active_on_its_link(UNUSED void **state)
