@@ -1,5 +1,6 @@
 /* The event channel's descriptor, and ids that move between channels. */
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
@@ -42,6 +43,53 @@ static void destroying_an_id_withdraws_its_events(UNUSED void **state)
 	wait_readable(channel->fd);
 	id_close(id);
 	assert_false(is_readable(channel->fd));
+}
+
+struct poller {
+	struct rdma_event_channel *channel;
+	pthread_barrier_t has_seen;
+	int taken;
+};
+
+/* As newer rping does: it trusts that what poll() has shown is still there to fetch. */
+static void *poll_then_fetch(void *argument)
+{
+	struct poller *poller = argument;
+	struct pollfd watch = { .fd = poller->channel->fd, .events = POLLIN };
+	struct rdma_cm_event *event;
+
+	for (int i = 0; i < 2; i++) {
+		poll(&watch, 1, DEADLINE_SECONDS * 1000);
+		if (i == 1) {
+			pthread_barrier_wait(&poller->has_seen);
+			/* Gives the other thread's destroy every chance to come first. */
+			usleep(2000);
+		}
+		if (rdma_get_cm_event(poller->channel, &event) == 0)
+			poller->taken += rdma_ack_cm_event(event) == 0;
+	}
+	return NULL;
+}
+
+static void a_destroy_does_not_overtake_the_thread_that_reads_the_channel(UNUSED void **state)
+{
+	struct poller poller = { .channel = channel_open() };
+	pthread_t thread;
+
+	assert_int_equal(fcntl(poller.channel->fd, F_SETFL, O_NONBLOCK), 0);
+	cause_event(poller.channel);
+	struct rdma_cm_id *id = cause_event(poller.channel);
+
+	pthread_barrier_init(&poller.has_seen, NULL, 2);
+	assert_int_equal(pthread_create(&thread, NULL, poll_then_fetch, &poller), 0);
+	pthread_barrier_wait(&poller.has_seen);
+	id_close(id);
+	pthread_join(thread, NULL);
+	assert_int_equal(poller.taken, 2);
+
+	/* With the reader gone, an id still ends, and takes its event along. */
+	id_close(cause_event(poller.channel));
+	assert_false(is_readable(poller.channel->fd));
 }
 
 static void without_blocking_an_empty_channel_says_try_again(UNUSED void **state)
@@ -158,6 +206,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(it_is_readable_exactly_while_an_event_waits),
 		TEST(destroying_an_id_withdraws_its_events),
+		TEST(a_destroy_does_not_overtake_the_thread_that_reads_the_channel),
 		TEST(without_blocking_an_empty_channel_says_try_again),
 		TEST(epoll_sees_levels_and_edges),
 		TEST(blocked_threads_get_each_event_once),
