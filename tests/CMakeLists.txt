@@ -6,6 +6,7 @@
 #   cm/test_*.c         the same, with the stock librdmacm too; cm/programs/ is for shell tests
 #   cli/*.sh            bash, using support/lib.sh
 #   stock/*.sh          the same, with the link (ib, roce) and the mode (direct, debug) as arguments
+#   stacks/*.sh         whole stacks such as UCX and MPI, with the link as the argument
 #
 # A test that exits 77 is skipped, after a line "SKIP: reason".
 
@@ -124,3 +125,18 @@ foreach(script ${scripts})
     set_tests_properties(stock/${name}/${link} stock/${name}/${link}-debug PROPERTIES PROCESSORS 2)
   endforeach()
 endforeach()
+
+file(GLOB scripts CONFIGURE_DEPENDS ${here}/stacks/*.sh)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  foreach(link ib roce)
+    register(stacks ${name}/${link} 300 bash ${script} ${link})
+    set_tests_properties(stacks/${name}/${link} PROPERTIES PROCESSORS 2)
+  endforeach()
+endforeach()
+# stacks/mpi.sh builds it with mpicc. This is for the warnings and for clang-tidy.
+pkg_check_modules(MPI QUIET IMPORTED_TARGET ompi-c)
+if(MPI_FOUND)
+  add_library(ranks OBJECT stacks/programs/ranks.c)
+  target_link_libraries(ranks PRIVATE PkgConfig::MPI)
+endif()
