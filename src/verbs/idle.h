@@ -19,10 +19,17 @@ enum {
 
 void idle_yield(struct idleness *idleness) COLD;
 
+/*
+ * Before the look at the queue, never after it: "empty" would be a time slice old, and a program
+ * that next hears of a disconnect would destroy its queue pair with the last message unread.
+ */
+static inline void idle_before_poll(struct idleness *idleness)
+{
+	if (unlikely(idleness->empty_polls >= POLLS_BEFORE_YIELD))
+		idle_yield(idleness);
+}
+
 static inline void idle_note_poll(struct idleness *idleness, bool empty)
 {
-	if (!empty)
-		idleness->empty_polls = 0;
-	else if (unlikely(++idleness->empty_polls == POLLS_BEFORE_YIELD))
-		idle_yield(idleness);
+	idleness->empty_polls = empty ? idleness->empty_polls + 1 : 0;
 }

@@ -97,6 +97,7 @@ static inline __attribute__((always_inline)) int poll_queue(struct user_cq *cq, 
 							    struct ibv_wc *completions,
 							    uint64_t *timestamp, const void *caller)
 {
+	idle_before_poll(&this_thread.idleness);
 	int count = take_completions(cq, wanted, completions, timestamp, caller);
 
 	idle_note_poll(&this_thread.idleness, count == 0);
