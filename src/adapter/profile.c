@@ -112,6 +112,8 @@ static void remove_features(struct node *node, unsigned int missing)
 		device->device_cap_flags &= ~IBV_DEVICE_SRQ_RESIZE;
 	if (missing & TIMESTAMPS)
 		node->clock_khz = 0;
+	if (missing & TIMESTAMPS)
+		node->clock_khz = 0;
 	if (missing & DEVICE_MEMORY)
 		node->max_dm_size = 0;
 	if (missing & ON_DEMAND_PAGING) {

@@ -104,6 +104,31 @@ struct json_object *await_finding(const char *id, const char *severity)
 	return finding;
 }
 
+static struct json_object *find_with(const char *id, const char *severity, const char *part)
+{
+	struct json_object *findings = read_report();
+	struct json_object *found = NULL;
+
+	for (size_t i = 0; i < json_object_array_length(findings) && !found; i++) {
+		struct json_object *finding = json_object_array_get_idx(findings, i);
+
+		if (has_text(finding, "/id", id) && has_text(finding, "/severity", severity) &&
+		    strstr(json_object_get_string(member(finding, "/message")), part))
+			found = json_object_get(finding);
+	}
+	json_object_put(findings);
+	return found;
+}
+
+struct json_object *await_finding_with(const char *id, const char *severity, const char *part)
+{
+	struct json_object *finding;
+
+	WAIT_UNTIL((finding = find_with(id, severity, part)));
+	defer(release_json, finding);
+	return finding;
+}
+
 static uint64_t markers_seen(void)
 {
 	struct json_object *marker = NULL;

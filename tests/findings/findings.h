@@ -17,6 +17,8 @@ int run_isolated(const char *name, CMUnitTestFunction function, const void *rows
 
 /* Waits for a finding. The result lasts until the test ends. */
 struct json_object *await_finding(const char *id, const char *severity);
+/* The same, for one whose message holds `part`. */
+struct json_object *await_finding_with(const char *id, const char *severity, const char *part);
 /* The same for an error, after which no other error or warning may be there. */
 struct json_object *expect_only_error(const char *id);
 /* Of all that has happened so far, nothing has given an error or a warning. */
