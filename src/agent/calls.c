@@ -127,6 +127,8 @@ static void call_resize(struct client *client, const struct rpc_message *request
 	struct rpc_created answer = { 0 };
 	int error = -EINVAL;
 
+	/* A card has carried out the sends posted earlier by the time that its firmware answers. */
+	work_serve();
 	if (record && (record->kind == OBJECT_CQ || record->kind == OBJECT_SRQ) &&
 	    record->object->process == client->process)
 		error = resize_queue(record, order->depth, &answer);
