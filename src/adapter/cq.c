@@ -1,6 +1,10 @@
 #include "adapter/cq.h"
 
+#include <errno.h>
+#include <sys/uio.h>
+
 #include "adapter/fabric.h"
+#include "os/sys.h"
 
 /* Entries ahead of the tail whose lines a producer asks for early. */
 enum {
@@ -353,13 +357,33 @@ void cq_arm(struct cq *cq, bool solicited_only)
 	full_fence();
 }
 
+/*
+ * Nobody has asked for these bytes, and their buffer may be gone: free() unmaps unseen, and a
+ * registration cache deregisters only later. A card would come to no harm, so the kernel copies.
+ */
+static void deliver_if_mapped(const struct cq *cq, const struct cqe *entry)
+{
+	struct iovec from = { (void *)entry->payload, min_u64(entry->byte_len, CQE_INLINE_BYTES) };
+
+	if (!(entry->flags & (CQE_INLINE | CQE_STAGED)))
+		return;
+	if (!(entry->flags & CQE_INLINE))
+		from = (struct iovec){ stage_at(cq, entry->stage_start), entry->stage_bytes };
+	struct iovec to = { (void *)(uintptr_t)entry->address, from.iov_len };
+	long copied = sys(SYS_process_vm_writev, sys(SYS_gettid), &from, 1, &to, 1, 0);
+
+	/* A sandbox may refuse the call itself. */
+	if (copied < 0 && copied != -EFAULT)
+		deliver(cq, entry);
+}
+
 static void sweep_entry(struct cq *cq, struct cqe *entry, uint32_t qpn, uint32_t srq)
 {
 	bool from_srq = entry->flags & CQE_FROM_SRQ;
 
 	if (entry->status == CQE_SKIP)
 		return;
-	deliver(cq, entry);
+	deliver_if_mapped(cq, entry);
 	entry->flags &= ~(CQE_INLINE | CQE_STAGED);
 	if (from_srq && entry->queue == srq) {
 		entry->status = CQE_SKIP;

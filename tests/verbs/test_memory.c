@@ -2,6 +2,8 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "support/peer.h"
 
@@ -168,6 +170,27 @@ static void a_region_can_have_an_address_of_its_own(UNUSED void **state)
 	expect_pattern(target->buffer + MARGIN, LENGTH, 1);
 }
 
+/* As UCX ends: free() unmaps by a direct system call, and its cache still holds the region. */
+static void unpolled_messages_for_a_freed_buffer_do_no_harm(UNUSED void **state)
+{
+	void *buffer = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct endpoint *a, *b;
+
+	require(buffer != MAP_FAILED);
+	pair_connect((struct endpoint_options){ 0 }, &a, &b);
+	struct ibv_mr *mr = endpoint_register(b, buffer, SIZE, IBV_ACCESS_LOCAL_WRITE);
+	struct ibv_sge sge = { (uintptr_t)buffer, SIZE, mr->lkey };
+
+	for (uint32_t length = 8; length < SIZE; length *= 100) {
+		assert_int_equal(try_post_recv(b, 1, &sge, 1), 0);
+		perform(a, make_request(a, IBV_WR_SEND, length));
+	}
+	assert_int_equal(syscall(SYS_munmap, buffer, SIZE), 0);
+	assert_int_equal(ibv_destroy_qp(b->qp), 0);
+	b->qp = NULL;
+	expect_no_completion(b->recv_cq);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -175,6 +198,7 @@ int main(void)
 		TEST(shared_memory_stays_shared),
 		TEST(a_forked_child_gets_a_copy_and_harms_nothing),
 		TEST(another_threads_stores_are_never_lost),
+		TEST(unpolled_messages_for_a_freed_buffer_do_no_harm),
 		TEST(a_region_can_have_an_address_of_its_own),
 	};
 
