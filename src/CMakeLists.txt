@@ -1,7 +1,7 @@
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${SOFTHCA_USE_LTO})
 
 softhca_module(os)
-softhca_module(wire USES os)
+softhca_module(wire USES os PkgConfig::ISAL)
 softhca_module(evidence USES wire)
 softhca_module(rpc USES wire os)
 include(${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake)
@@ -24,6 +24,7 @@ add_library(preload SHARED)
 target_link_libraries(preload PRIVATE verbs shim)
 target_link_options(preload PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/verbs/exports.map LINKER:-z,nodelete
+  LINKER:--as-needed
   $<$<NOT:$<BOOL:${SOFTHCA_SANITIZE}>>:LINKER:-z,defs>)
 set_target_properties(preload PROPERTIES
   OUTPUT_NAME softhca

@@ -23,10 +23,8 @@ static bool client(struct side *side)
 	side_swap(side, &side->own, &peer, sizeof(peer));
 	side_connect(side, &peer, makes("state") ? IBV_QPS_RTR : IBV_QPS_RTS);
 	side_meet(side);
-	int error = side_send(side, 4000);
-
-	if (FIXED)
-		check(!error, "ibv_post_send");
+	/* The broken form does not look at the result. */
+	check(!side_send(side, 4000) || !FIXED, "ibv_post_send");
 	bool sent = side_succeeds(side, "the send");
 
 	side_meet(side);

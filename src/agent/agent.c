@@ -14,6 +14,7 @@
 #include "agent/management.h"
 #include "agent/nodes.h"
 #include "agent/processes.h"
+#include "agent/runs.h"
 #include "agent/store.h"
 #include "agent/sysfs.h"
 #include "agent/work.h"
@@ -112,6 +113,7 @@ static void stop(void)
 	doctor_stop();
 	sysfs_forget();
 	home_leave(agent.home, true);
+	runs_stop();
 	clients_stop();
 	files_stop();
 	cma_stop();

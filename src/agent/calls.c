@@ -11,6 +11,7 @@
 #include "agent/port.h"
 #include "agent/processes.h"
 #include "agent/resize.h"
+#include "agent/runs.h"
 #include "agent/status.h"
 #include "agent/sysfs.h"
 #include "agent/why.h"
@@ -35,6 +36,10 @@ static void try_sync(struct timer *timer)
 	}
 	work_serve();
 	work_drain_evidence();
+	if (client->op == RPC_FINISH && !runs_flush(client->run)) {
+		timer_retry(timer, &client->round);
+		return;
+	}
 	if (client->op == RPC_FINISH)
 		doctor_finish_run(client->run, clock_now());
 	else

@@ -107,11 +107,9 @@ void client_reply_with(struct client *client, const void *body, size_t length, c
 	send_reply(client, &reply);
 }
 
-void clients_publish(uint64_t run, const char *json, size_t length)
+static void tell_run(uint64_t run, enum rpc_op op, const char *text, size_t length)
 {
-	const struct rpc_message finding = { .op = RPC_FINDING,
-					     .body = (char *)json,
-					     .length = length };
+	const struct rpc_message message = { .op = op, .body = (char *)text, .length = length };
 	struct client *client;
 
 	if (length > RPC_MAX_BODY)
@@ -120,9 +118,19 @@ void clients_publish(uint64_t run, const char *json, size_t length)
 		if (client->role != ROLE_RUN || client->run != run ||
 		    client->output_bytes > MAX_OUTPUT)
 			continue;
-		post(client, &finding);
+		post(client, &message);
 		update_interest(client);
 	}
+}
+
+void clients_publish(uint64_t run, const char *json, size_t length)
+{
+	tell_run(run, RPC_FINDING, json, length);
+}
+
+void clients_notify(uint64_t run, const char *text)
+{
+	tell_run(run, RPC_NOTICE, text, strlen(text));
 }
 
 bool clients_have_run(uint64_t run)

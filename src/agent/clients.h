@@ -60,4 +60,6 @@ void client_reply_with(struct client *client, const void *body, size_t length, c
 
 /* Sends a finding to that run, if it is connected and not too far behind. */
 void clients_publish(uint64_t run, const char *json, size_t length);
+/* The same for a sentence that it is to print. */
+void clients_notify(uint64_t run, const char *text);
 bool clients_have_run(uint64_t run);

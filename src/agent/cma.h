@@ -157,6 +157,8 @@ uint32_t cma_qkey(const struct cma_id *id);
 int cma_start(void);
 /* After every file is closed. */
 void cma_stop(void);
+/* The process on that node which the datagram is for, or 0. */
+uint32_t cma_addressee(uint8_t node, const struct datagram *datagram);
 int cma_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameters);
 /* Parameters that are not `valid` confirm a reply. */
 int cma_accept(struct cma_id *id, const struct rdma_ucm_conn_param *parameters);

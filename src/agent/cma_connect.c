@@ -393,3 +393,23 @@ void cma_stop(void)
 	manager = NULL;
 	timer_set(&timer, NEVER);
 }
+
+uint32_t cma_addressee(uint8_t node, const struct datagram *datagram)
+{
+	struct cm_message message;
+	struct cm_ip_header header;
+
+	if (!manager || cm_message_decode(&message, datagram->mad, MAD_BYTES))
+		return 0;
+	if (message.kind != CM_REQ && message.kind != CM_SIDR_REQ)
+		return cm_addressee(manager, node, &message);
+	if (cm_ip_header_decode(&header, message.private_data, CM_IP_HEADER_BYTES))
+		return 0;
+	union cma_address address =
+		cma_address_make(header.ip_version == 4 ? AF_INET : AF_INET6, header.destination,
+				 cm_service_port(message.service_id));
+	const struct cma_id *listener =
+		cma_listener_on(node, cm_service_port_space(message.service_id), &address);
+
+	return listener ? listener->process : 0;
+}

@@ -5,6 +5,7 @@
 
 #include "agent/nodes.h"
 #include "agent/processes.h"
+#include "agent/runs.h"
 #include "agent/store.h"
 #include "agent/sysfs.h"
 #include "agent/work.h"
@@ -55,8 +56,21 @@ static int greet_process(struct client *client, struct rpc_message *request, str
 	client->role = ROLE_PROCESS;
 	client->process = slot;
 	client->generation = fabric->processes[slot].object.generation;
+	fabric->processes[slot].agent_only |= runs_tap(hello->run);
 	welcome.process = slot;
 	client_reply_with(client, &welcome, sizeof(welcome), fds, ARRAY_SIZE(fds));
+	return 0;
+}
+
+static int greet_run(struct client *client, struct rpc_message *request, struct reason *reason)
+{
+	int error = runs_add(request->body, request->fd_count ? request->fds[0] : -1);
+
+	if (error)
+		return reason_set_errno(reason, error, "the fabric's agent cannot take the run");
+	request->fds[0] = -1;
+	client->role = ROLE_RUN;
+	client_reply(client, 0, NULL, 0);
 	return 0;
 }
 
@@ -81,12 +95,12 @@ static int greet(struct client *client, struct rpc_message *request, struct reas
 		return error;
 	client->run = hello->run;
 	client->adapters = hello->adapters;
-	if (request->op != RPC_HELLO_PROCESS) {
-		client->role = request->op == RPC_HELLO_RUN ? ROLE_RUN : ROLE_TOOL;
+	if (request->op == RPC_HELLO_TOOL) {
+		client->role = ROLE_TOOL;
 		client_reply(client, 0, NULL, 0);
 		return 0;
 	}
-	error = greet_process(client, request, reason);
+	error = (request->op == RPC_HELLO_RUN ? greet_run : greet_process)(client, request, reason);
 	if (error)
 		nodes_release(&hello->adapters);
 	return error;
@@ -112,8 +126,10 @@ bool client_is_live_process(const struct client *client)
 
 void greetings_farewell(struct client *client)
 {
-	if (client->role == ROLE_RUN)
+	if (client->role == ROLE_RUN) {
+		runs_remove(client->run);
 		nodes_release(&client->adapters);
-	else if (client_is_live_process(client))
+	} else if (client_is_live_process(client)) {
 		processes_hung_up(client->process);
+	}
 }

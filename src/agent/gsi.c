@@ -1,6 +1,7 @@
 #include "agent/gsi.h"
 
 #include "agent/loop.h"
+#include "agent/tap.h"
 #include "agent/work.h"
 #include "progress/parcel.h"
 
@@ -35,6 +36,7 @@ void gsi_send(const struct datagram *datagram)
 	};
 
 	span_of_buffer(&payload, datagram->mad, MAD_BYTES);
+	tap_datagram(datagram, &packet);
 	if (parcel_send(work_crank(), node, &packet, NULL) == VERDICT_LATER) {
 		atomic_fetch_add(&node->send_discards, 1);
 	} else if (load_relaxed(&node->up)) {

@@ -5,6 +5,7 @@
 
 #include "agent/events.h"
 #include "agent/gsi.h"
+#include "agent/tap.h"
 #include "doctor/doctor.h"
 #include "os/sys.h"
 #include "progress/progress.h"
@@ -41,6 +42,7 @@ int work_start(void (*process_gone)(uint32_t process))
 {
 	descriptors.process_gone = process_gone;
 	crank_init(&crank, PROCESS_AGENT, fabric_take_worker(PROCESS_AGENT), -1, &descriptors);
+	crank.tap = &agent_tap;
 	doorbell.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	return doorbell.fd < 0 ? -errno : loop_watch(&doorbell, EPOLLIN);
 }

@@ -17,6 +17,7 @@ struct options {
 	const char *link;
 	const char *profile;
 	const char *report;
+	const char *pcap;
 	const char *detach;
 	bool private_fabric;
 	bool debug;
@@ -42,6 +43,7 @@ enum option_id {
 	OPTION_LINK,
 	OPTION_PROFILE,
 	OPTION_REPORT,
+	OPTION_PCAP,
 	OPTION_STRICT,
 	OPTION_ALLOW,
 	OPTION_DEBUG,

@@ -27,10 +27,15 @@ static int join(struct membership *membership, bool start, struct reason *reason
 		.adapters = settings->adapters,
 		.debug = settings->debug,
 		.run = settings->run,
+		.outer_run = membership->choice->outer_run,
 	};
-	struct rpc_message greeting = { .op = RPC_HELLO_RUN,
-					.body = &hello,
-					.length = sizeof(hello) };
+	struct rpc_message greeting = {
+		.op = RPC_HELLO_RUN,
+		.body = &hello,
+		.length = sizeof(hello),
+		.fds = { membership->capture },
+		.fd_count = membership->capture >= 0,
+	};
 	int agent = rpc_connect(settings, start, &greeting, NULL, reason);
 
 	if (agent < 0)
@@ -69,6 +74,8 @@ static bool hear_agent(struct membership *membership)
 	rpc_close_fds(&message);
 	if (message.op == RPC_FINDING)
 		report_take(membership->report, body, message.length, false);
+	if (message.op == RPC_NOTICE)
+		say("%.*s", (int)message.length, body);
 	return message.op != RPC_FINISH;
 }
 
@@ -171,12 +178,13 @@ static void finish(struct membership *membership, struct child *child)
 	    membership->choice->settings.directory);
 }
 
-int membership_open(struct membership *membership, const struct choice *choice,
+int membership_open(struct membership *membership, const struct choice *choice, int capture,
 		    struct reason *reason)
 {
 	*membership = (struct membership){
 		.choice = choice,
 		.agent = -1,
+		.capture = capture,
 		.listener = rpc_listen_as_run(choice->settings.run),
 	};
 	if (membership->listener < 0)

@@ -18,6 +18,8 @@ struct membership {
 	/* -1 while not joined. */
 	int agent;
 	int listener;
+	/* The file of --pcap, or -1. */
+	int capture;
 	/* Connections whose one request has not come yet. */
 	int callers[MEMBERSHIP_MAX_CALLERS];
 	size_t caller_count;
@@ -27,7 +29,7 @@ struct membership {
 };
 
 /* Listens, and joins if an agent is alive. Returns 0, or a negative errno with a reason. */
-int membership_open(struct membership *membership, const struct choice *choice,
+int membership_open(struct membership *membership, const struct choice *choice, int capture,
 		    struct reason *reason);
 
 /* Serves until the command has ended, collects the last findings, and leaves the fabric. */

@@ -38,6 +38,7 @@ static const struct option_spec specs[OPTION_IDS] = {
 	[OPTION_PROFILE] = { "profile", "NAME", FIELD(profile),
 			     "a real card's limits and missing features: cx3, cx6, e810 or rxe" },
 	[OPTION_REPORT] = { "report", "FILE", FIELD(report), "write the findings as JSON lines" },
+	[OPTION_PCAP] = { "pcap", "FILE", FIELD(pcap), "capture the packets to and from the command, for Wireshark" },
 	[OPTION_STRICT] = { "strict", NULL, FIELD(strict), "exit 3 on an error finding" },
 	[OPTION_ALLOW] = { "allow", "ID", FIELD(allowed),
 			   "this finding is expected, so only a note (repeatable)",

@@ -1,6 +1,7 @@
 /* softhca run */
 #include <errno.h>
 
+#include "cli/capture.h"
 #include "cli/membership.h"
 #include "cli/preloadable.h"
 #include "os/sys.h"
@@ -63,7 +64,11 @@ static int run_main(const struct options *options)
 
 	if (!report)
 		return fail(&reason);
-	if (membership_open(&membership, &choice, &reason) ||
+	int capture = -1;
+
+	if ((options->pcap &&
+	     capture_create(options->pcap, choice.settings.adapters.link, &capture, &reason)) ||
+	    membership_open(&membership, &choice, capture, &reason) ||
 	    start_command(&child, options, &choice.settings, &reason)) {
 		report_close(report, false);
 		return fail(&reason);
@@ -86,7 +91,7 @@ const struct command run_command = {
 		       "when softhca\n"
 		       "fails, 126 when COMMAND cannot be run, and 127 when it is not found.",
 	.options = { OPTION_FABRIC, OPTION_PRIVATE, OPTION_NODE, OPTION_LINK, OPTION_PROFILE,
-		     OPTION_REPORT, OPTION_STRICT, OPTION_ALLOW, OPTION_DEBUG, OPTION_VERBOSE,
-		     OPTION_QUIET, OPTION_HELP },
+		     OPTION_REPORT, OPTION_PCAP, OPTION_STRICT, OPTION_ALLOW, OPTION_DEBUG,
+		     OPTION_VERBOSE, OPTION_QUIET, OPTION_HELP },
 	.main = run_main,
 };

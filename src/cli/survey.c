@@ -58,7 +58,8 @@ static int gather(struct survey *survey, const struct options *options, struct r
 	}
 	if (gathering.out_of_memory) {
 		survey_free(survey);
-		return reason_set(reason, -ENOMEM, "out of memory");
+		reason_set(reason, -ENOMEM, "out of memory");
+		return -ENOMEM;
 	}
 	if (survey->count)
 		qsort(survey->answers, survey->count, sizeof(struct answer), compare_directories);

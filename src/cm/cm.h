@@ -126,6 +126,8 @@ void cm_expire(struct cm *cm, uint64_t now);
 uint64_t cm_deadline(const struct cm *cm);
 /* Lingering ones included. */
 size_t cm_id_count(const struct cm *cm);
+/* The owner of the id on that node which a message other than a request is for; or 0. */
+uint32_t cm_addressee(struct cm *cm, uint8_t node, const struct cm_message *message);
 
 /* `user` is the caller's; `process` goes into the id's datagrams. NULL without memory. */
 struct cm_id *cm_id_create(struct cm *cm, void *user, uint32_t process);

@@ -281,3 +281,11 @@ void cm_receive(struct cm *cm, const struct datagram *datagram, uint64_t now)
 	if (cm_message_decode(&arrival.message, datagram->mad, MAD_BYTES) == 0)
 		handlers[arrival.message.kind](&arrival);
 }
+
+uint32_t cm_addressee(struct cm *cm, uint8_t node, const struct cm_message *message)
+{
+	uint32_t number = message->kind == CM_SIDR_REP ? message->local_id : message->remote_id;
+	const struct cm_id *id = cm_find(cm, CM_BY_LOCAL_ID, node, 0, number);
+
+	return id ? id->process : 0;
+}

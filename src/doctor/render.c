@@ -75,7 +75,8 @@ void render_finding(FILE *stream, struct json_object *finding)
 	uint64_t count = finding_json_number(finding, "count");
 	struct page page = { 0 };
 
-	add_head(&page, finding, finding_json_text(finding, "message"), render_wants_colour(stream));
+	add_head(&page, finding, finding_json_text(finding, "message"),
+		 render_wants_colour(stream));
 	add_detail(&page, "you see:", finding_json_text(finding, "symptom"));
 	add_detail(&page, "because:", finding_json_text(finding, "because"));
 	add_detail(&page, "fix:", finding_json_text(finding, "fix"));

@@ -18,6 +18,8 @@ struct crank {
 	const struct descriptors *descriptors;
 	/* The eventfd that wakes the agent; -1 in the agent. */
 	int doorbell;
+	/* The agent's only; see progress/tap.h. */
+	const struct tap *tap;
 };
 
 /* `process` is PROCESS_AGENT in the agent. `worker` comes from fabric_take_worker(). */

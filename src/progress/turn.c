@@ -3,10 +3,9 @@
 #include "link/local.h"
 #include "progress/copy.h"
 #include "progress/parcel.h"
+#include "progress/tap.h"
 
 enum {
-	/* The most that is copied under one check of the keys. */
-	BURST_BYTES = 1 * MIB,
 	/* What a burst costs of the budget beside its payload. */
 	BURST_COST = 4 * KIB,
 	PROCESS_BUDGET = 64 * MIB,
@@ -144,6 +143,37 @@ static COLD enum verdict complete_elsewhere(struct turn *turn, struct qp *to,
 	return verdict;
 }
 
+static enum verdict carry_response(struct turn *turn, const struct packet *packet)
+{
+	struct qp *from = turn->receiver;
+	struct qp *to = destination(&turn->crank->io, from, packet, &from->responder.repeats);
+
+	return !to || to == turn->sender ? complete_at(turn, to, packet)
+					 : complete_elsewhere(turn, to, packet);
+}
+
+typedef enum verdict carrier(struct turn *turn, const struct packet *packet);
+
+static enum verdict carry_past_tap(struct turn *turn, const struct qp *from, struct burst *burst,
+				   carrier *deliver)
+{
+	bool tapped;
+	enum verdict verdict = tap_before(turn->crank, from, burst, &tapped);
+
+	if (verdict == VERDICT_TAKEN)
+		verdict = deliver(turn, &burst->packet);
+	if (tapped && is_final(verdict))
+		tap_after(turn->crank, from, burst);
+	return verdict;
+}
+
+static inline enum verdict carry(struct turn *turn, const struct qp *from, struct burst *burst,
+				 carrier *deliver)
+{
+	return unlikely(turn->crank->tap) ? carry_past_tap(turn, from, burst, deliver)
+					  : deliver(turn, &burst->packet);
+}
+
 void turn_reply(struct turn *turn)
 {
 	struct io *io = &turn->crank->io;
@@ -155,10 +185,7 @@ void turn_reply(struct turn *turn)
 	       (turn->budget > 0 || !qp->responder.resources_pending) &&
 	       responder_next(io, qp, burst_packets(qp), &burst)) {
 		const struct packet *packet = &burst.packet;
-		struct qp *to = destination(io, qp, packet, &qp->responder.repeats);
-		enum verdict verdict = !to || to == turn->sender
-					       ? complete_at(turn, to, packet)
-					       : complete_elsewhere(turn, to, packet);
+		enum verdict verdict = carry(turn, qp, &burst, carry_response);
 
 		if (likely(is_final(verdict)))
 			responder_sent(qp, packet);
@@ -220,7 +247,7 @@ static bool send_burst(struct turn *turn)
 	uint32_t mark = io_mark(io);
 	struct burst burst;
 	bool sent = requester_next(io, qp, burst_packets(qp), &burst);
-	enum verdict verdict = sent ? carry_request(turn, &burst.packet) : VERDICT_DROPPED;
+	enum verdict verdict = sent ? carry(turn, qp, &burst, carry_request) : VERDICT_DROPPED;
 
 	io_release(io, mark);
 	if (unlikely(verdict == VERDICT_BAD_PAYLOAD))

@@ -7,6 +7,9 @@
 #include "progress/crank.h"
 #include "transport/transport.h"
 
+/* The most that is copied under one check of the keys. */
+#define BURST_BYTES MIB
+
 struct turn {
 	struct crank *crank;
 	/* The QPs whose send half and whose receive half are locked, or NULL. */

@@ -20,6 +20,8 @@ enum rpc_op {
 	RPC_FINISH,
 	/* From the agent to a run, at any time, with no reply: one finding as JSON text. */
 	RPC_FINDING,
+	/* The same: a sentence for the user. */
+	RPC_NOTICE,
 	/* Brings the files of sysfs that change with traffic up to date. */
 	RPC_REFRESH_SYSFS,
 	/* struct rpc_create -> struct rpc_created, and the descriptor of a context or channel. */
@@ -53,6 +55,8 @@ struct rpc_hello {
 	struct adapters adapters;
 	bool debug;
 	uint64_t run;
+	/* For RPC_HELLO_RUN, which may also pass the descriptor of its capture. */
+	uint64_t outer_run;
 	/* The rest is for RPC_HELLO_PROCESS. The pid is the one that the process itself sees. */
 	int32_t pid;
 	uint64_t pid_namespace;

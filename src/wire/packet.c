@@ -4,26 +4,7 @@
 
 #include "os/clock.h"
 #include "wire/bytes.h"
-
-enum header_bytes {
-	LRH_BYTES = 8,
-	ETHERNET_BYTES = 14,
-	IPV4_BYTES = 20,
-	UDP_BYTES = 8,
-	BTH_BYTES = 12,
-	DETH_BYTES = 8,
-	XRCETH_BYTES = 4,
-	RETH_BYTES = 16,
-	ATOMIC_ETH_BYTES = 28,
-	AETH_BYTES = 4,
-	ATOMIC_ACK_BYTES = 8,
-	IMMEDIATE_BYTES = 4,
-	ICRC_BYTES = 4,
-};
-
-enum {
-	NEXT_HEADER_BTH = 0x1b
-};
+#include "wire/headers.h"
 
 /* The headers that only a message's first or last packet has. */
 static uint32_t extension_bytes(const struct packet *packet)

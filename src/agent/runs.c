@@ -1,0 +1,114 @@
+#include "agent/runs.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "agent/capture.h"
+
+/* The ids come from the environment, so they could form a loop. */
+enum {
+	DEEPEST_NESTING = 32
+};
+
+static LIST_HEAD(, run) runs;
+static uint64_t round_number;
+
+int runs_add(const struct rpc_hello *hello, int capture_fd)
+{
+	struct run *run = calloc(1, sizeof(*run));
+
+	if (run && capture_fd >= 0)
+		run->capture = capture_open(capture_fd, hello->adapters.link, hello->run);
+	if (!run || (capture_fd >= 0 && !run->capture)) {
+		free(run);
+		return -ENOMEM;
+	}
+	run->id = hello->run;
+	run->outer = hello->outer_run;
+	LIST_INSERT_HEAD(&runs, run, link);
+	return 0;
+}
+
+static void destroy(struct run *run)
+{
+	LIST_REMOVE(run, link);
+	if (run->capture)
+		capture_close(run->capture);
+	free(run);
+}
+
+void runs_remove(uint64_t id)
+{
+	struct run *run = runs_find(id);
+
+	if (run)
+		destroy(run);
+}
+
+void runs_stop(void)
+{
+	for (struct run *run = LIST_FIRST(&runs), *next; run; run = next) {
+		next = LIST_NEXT(run, link);
+		destroy(run);
+	}
+}
+
+struct run *runs_find(uint64_t id)
+{
+	struct run *run;
+
+	LIST_FOREACH(run, &runs, link) {
+		if (run->id == id)
+			return run;
+	}
+	return NULL;
+}
+
+void runs_rewind(void)
+{
+	round_number++;
+}
+
+void runs_visit(uint32_t process, void (*visit)(struct run *run, void *context), void *context)
+{
+	struct run *run = process ? runs_find(fabric->processes[process].run) : NULL;
+
+	for (; run && run->visited != round_number; run = runs_find(run->outer)) {
+		run->visited = round_number;
+		visit(run, context);
+	}
+}
+
+static bool taps(const struct run *run)
+{
+	return run->capture;
+}
+
+bool runs_tap_any(void)
+{
+	const struct run *run;
+
+	LIST_FOREACH(run, &runs, link) {
+		if (taps(run))
+			return true;
+	}
+	return false;
+}
+
+bool runs_tap(uint64_t id)
+{
+	const struct run *run = runs_find(id);
+
+	for (int depth = 0; run && depth < DEEPEST_NESTING; depth++, run = runs_find(run->outer)) {
+		if (taps(run))
+			return true;
+	}
+	return false;
+}
+
+bool runs_flush(uint64_t id)
+{
+	struct run *run = runs_find(id);
+
+	return !run || !run->capture || capture_flush(run->capture);
+}

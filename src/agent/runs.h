@@ -1,0 +1,36 @@
+/* The runs that have joined, and what each has asked to be done with its command's packets. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "adapter/fabric.h"
+#include "rpc/protocol.h"
+
+struct run {
+	uint64_t id;
+	/* The run around it, or 0. What that has asked for applies here too. */
+	uint64_t outer;
+	struct capture *capture;
+	/* For runs_visit(). */
+	uint64_t visited;
+	LIST_ENTRY(run) link;
+};
+
+/* Takes over `capture_fd`, which may be -1, if it succeeds. Returns 0 or -ENOMEM. */
+int runs_add(const struct rpc_hello *hello, int capture_fd);
+void runs_remove(uint64_t id);
+void runs_stop(void);
+
+struct run *runs_find(uint64_t id);
+
+/* Visits, innermost first, each run around the process that has not been met since runs_rewind().
+ */
+void runs_rewind(void);
+void runs_visit(uint32_t process, void (*visit)(struct run *run, void *context), void *context);
+
+/* Whether some run, or one at or around `id`, needs the agent to see every packet. */
+bool runs_tap_any(void);
+bool runs_tap(uint64_t id);
+
+/* False while the run's capture has yet to be written. */
+bool runs_flush(uint64_t id);
