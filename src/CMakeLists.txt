@@ -15,10 +15,11 @@ softhca_module(verbs OBJECT USES progress rpc)
 softhca_module(shim OBJECT USES verbs)
 
 softhca_module(doctor USES adapter PkgConfig::JSON PkgConfig::DW)
+softhca_module(explain USES doctor PkgConfig::PCAP PkgConfig::ZLIB)
 softhca_module(cm USES wire)
 softhca_module(mad USES adapter)
 softhca_module(agent USES progress rpc doctor cm mad)
-softhca_module(cli OBJECT USES agent)
+softhca_module(cli OBJECT USES agent explain)
 
 add_library(preload SHARED)
 target_link_libraries(preload PRIVATE verbs shim)

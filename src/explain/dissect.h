@@ -1,0 +1,19 @@
+/* Finds the RDMA packet in a record, under whatever headers its link type has. Trusts no byte. */
+#pragma once
+
+#include "explain/frame.h"
+#include "explain/record.h"
+
+enum dissection {
+	DISSECTED_FRAME,
+	DISSECTED_UNRELATED,
+	DISSECTED_TOO_SHORT,
+	DISSECTED_UNKNOWN_OPCODE,
+	DISSECTED_CONGESTION,
+	DISSECTED_MALFORMED,
+	DISSECTED_IWARP,
+	DISSECTED_UNKNOWN_LINK,
+};
+
+/* With DISSECTED_FRAME, it has set all of the frame but `file` and `number`. */
+enum dissection dissect_record(const struct record *record, struct frame *frame);
