@@ -1,0 +1,82 @@
+#!/bin/bash
+# `softhca explain`: its peak memory on a 1 GB capture, and its CPU time against `tshark -r`.
+# Both read what `softhca run --pcap` records of perftest. It needs 1.2 GB in the temporary folder.
+
+# shellcheck source=tests/support/lib.sh
+source "$(dirname "$0")/../tests/support/lib.sh"
+need ib_send_bw ib_write_bw ib_read_bw tshark /usr/bin/time
+
+ROUNDS=3
+MEMORY_LIMIT_KB=100000
+SPEED_GOAL=20
+
+# In the run, so that one capture holds them all: SENDs, WRITEs and READs of each size.
+traffic() {
+	local messages=$1 program size port
+	for program in ib_send_bw ib_write_bw ib_read_bw; do
+		for size in 64 1024 4096 32768; do
+			port=$(free_port)
+			"$program" -d softhca0 -F -s "$size" -n "$messages" -p "$port" &
+			wait_for listens_or_ended "$port" $!
+			"$program" -d softhca1 -F -s "$size" -n "$messages" -p "$port" 127.0.0.1
+			wait $!
+		done
+	done
+}
+
+# record FILE MESSAGES
+record() {
+	timeout 600 "$SOFTHCA" run --private --link roce --node 1,2 --pcap "$1" -- \
+		bash "$0" traffic "$2" >"$TMP/log" 2>&1 || fail "perftest failed: $(tail "$TMP/log")"
+	echo "$(basename "$1"): $(($(stat -c %s "$1") / 1000000)) MB"
+}
+
+# measure COMMAND...: prints its user and system time together, in seconds, and its peak in kB.
+measure() {
+	local TIMEFORMAT='%3U %3S'
+	{ time /usr/bin/time -o "$TMP/peak" -f %M "$@" >/dev/null 2>"$TMP/log"; } 2>"$TMP/time" ||
+		fail "$* failed: $(tail "$TMP/log")"
+	awk -v peak="$(<"$TMP/peak")" '{ print $1 + $2, peak }' "$TMP/time"
+}
+
+median() {
+	sort -g "$1" | sed -n "$((ROUNDS / 2 + 1))p"
+}
+
+compare_with_tshark() {
+	local round ours theirs start_up peak
+	record "$TMP/small.pcap" 1000
+	# The file's header alone, to leave out the time that tshark takes to load its dissectors.
+	head -c 24 "$TMP/small.pcap" >"$TMP/empty.pcap"
+	for ((round = 0; round < ROUNDS; round++)); do
+		measure "$SOFTHCA" explain "$TMP/small.pcap" >>"$TMP/ours"
+		measure tshark -r "$TMP/small.pcap" >>"$TMP/theirs"
+		measure tshark -r "$TMP/empty.pcap" >>"$TMP/start-up"
+	done
+	read -r start_up _ < <(median "$TMP/start-up")
+	read -r ours peak < <(median "$TMP/ours")
+	echo "  softhca explain: $ours s of CPU, $((peak / 1000)) MB"
+	read -r theirs peak < <(median "$TMP/theirs")
+	echo "  tshark -r:       $theirs s of CPU ($start_up s of it to start), $((peak / 1000)) MB"
+	awk -v ours="$ours" -v theirs="$theirs" -v start_up="$start_up" -v goal="$SPEED_GOAL" 'BEGIN {
+		ratio = (theirs - start_up) / ours
+		printf "  %.0f times faster, not counting that start; the goal is %d\n", ratio, goal
+		exit ratio < goal }'
+}
+
+weigh_large_file() {
+	local seconds peak
+	record "$TMP/large.pcap" 9000
+	measure "$SOFTHCA" explain "$TMP/large.pcap" >"$TMP/large"
+	read -r seconds peak <"$TMP/large"
+	echo "  softhca explain: $seconds s of CPU, $((peak / 1000)) MB;" \
+		"the limit is $((MEMORY_LIMIT_KB / 1000)) MB"
+	((peak < MEMORY_LIMIT_KB))
+}
+
+if [[ ${1:-} == traffic ]]; then
+	traffic "$2"
+else
+	compare_with_tshark
+	weigh_large_file
+fi
