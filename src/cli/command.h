@@ -18,6 +18,7 @@ struct options {
 	const char *profile;
 	const char *report;
 	const char *pcap;
+	const char *html;
 	const char *detach;
 	bool private_fabric;
 	bool debug;
@@ -50,6 +51,7 @@ enum option_id {
 	OPTION_VERBOSE,
 	OPTION_QUIET,
 	OPTION_JSON,
+	OPTION_HTML,
 	OPTION_WATCH,
 	OPTION_DETACH,
 	OPTION_HELP,
@@ -60,6 +62,8 @@ struct command {
 	const char *name;
 	/* As the usage line shows them; NULL for a command that takes none. */
 	const char *operands;
+	/* The operands are files: options may follow them, and none means standard input. */
+	bool reads_files;
 	const char *summary;
 	const char *description;
 	/* Up to the first OPTION_END. */
@@ -72,6 +76,7 @@ extern const struct command run_command;
 extern const struct command why_command;
 extern const struct command status_command;
 extern const struct command port_command;
+extern const struct command explain_command;
 extern const struct command env_command;
 extern const struct command agent_command;
 

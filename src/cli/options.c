@@ -48,6 +48,7 @@ static const struct option_spec specs[OPTION_IDS] = {
 	[OPTION_VERBOSE] = { "verbose", NULL, FIELD(verbose), "print notes too", 'v' },
 	[OPTION_QUIET] = { "quiet", NULL, FIELD(quiet), "print less", 'q' },
 	[OPTION_JSON] = { "json", NULL, FIELD(json), "print JSON, one object a line" },
+	[OPTION_HTML] = { "html", "FILE", FIELD(html), "also write one self-contained web page" },
 	[OPTION_WATCH] = { "watch", NULL, FIELD(watch), "look again each second, until Ctrl-C" },
 	[OPTION_DETACH] = { SPAWN_OPTION, "FD", FIELD(detach) },
 	[OPTION_HELP] = { "help", NULL, FIELD(help), "show this help", 'h' },
@@ -60,9 +61,9 @@ struct grammar {
 
 static void build_grammar(struct grammar *grammar, const struct command *command)
 {
-	/* Stop at the first operand, and tell a missing value from an unknown option. */
-	*grammar = (struct grammar){ .letters = "+:" };
-	char *letter = grammar->letters + strlen(grammar->letters);
+	*grammar = (struct grammar){ 0 };
+	/* "+" stops at the first operand, and ":" tells a missing value from an unknown option. */
+	char *letter = stpcpy(grammar->letters, command->reads_files ? ":" : "+:");
 
 	for (size_t i = 0; command->options[i]; i++) {
 		const struct option_spec *spec = &specs[command->options[i]];
@@ -133,7 +134,7 @@ static int check(const struct options *options, const struct command *command,
 		return reason_set(reason, -EINVAL, "--fabric and --private exclude each other");
 	if (options->verbose && options->quiet)
 		return reason_set(reason, -EINVAL, "-v and -q exclude each other");
-	if (command->operands && !options->operands[0])
+	if (command->operands && !command->reads_files && !options->operands[0])
 		return reason_set(reason, -EINVAL, "%s needs %s", command->name, command->operands);
 	if (!command->operands && options->operands[0])
 		return reason_set(reason, -EINVAL, "unexpected argument '%s'",
