@@ -5,6 +5,7 @@
 #   findings/test_*.c     `softhca run` in each variant; other sources beside them are helpers
 #   cm/test_*.c         the same, with the stock librdmacm too; cm/programs/ is for shell tests
 #   cli/*.sh            bash, using support/lib.sh
+#   explain/*.sh        the same, for `softhca explain`
 #   stock/*.sh          the same, with the link (ib, roce) and the mode (direct, debug) as arguments
 #   stacks/*.sh         whole stacks such as UCX and MPI, with the link as the argument
 #
@@ -113,6 +114,12 @@ file(GLOB scripts CONFIGURE_DEPENDS ${here}/cli/*.sh)
 foreach(script ${scripts})
   get_filename_component(name ${script} NAME_WE)
   register(cli ${name} 120 bash ${script})
+endforeach()
+
+file(GLOB scripts CONFIGURE_DEPENDS ${here}/explain/*.sh)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  register(explain ${name} 120 bash ${script})
 endforeach()
 
 file(GLOB scripts CONFIGURE_DEPENDS ${here}/stock/*.sh)
