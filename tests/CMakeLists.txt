@@ -121,6 +121,22 @@ foreach(script ${scripts})
   get_filename_component(name ${script} NAME_WE)
   register(explain ${name} 120 bash ${script})
 endforeach()
+# These read the folder that SOFTHCA_PUBLIC_CAPTURES names.
+foreach(name forms frames)
+  register(explain ${name}/public 120 bash ${here}/explain/${name}.sh public)
+endforeach()
+add_executable(frames explain/programs/frames.c)
+target_link_libraries(frames PRIVATE explain)
+set_target_properties(frames PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${SOFTHCA_USE_LTO})
+
+# Only clang has libFuzzer. Other builds compile the target for the warnings and for clang-tidy.
+if(SOFTHCA_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz_capture fuzz/capture.c)
+  target_link_options(fuzz_capture PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(fuzz_capture OBJECT fuzz/capture.c)
+endif()
+target_link_libraries(fuzz_capture PRIVATE explain)
 
 file(GLOB scripts CONFIGURE_DEPENDS ${here}/stock/*.sh)
 foreach(script ${scripts})
