@@ -227,6 +227,8 @@ static struct json_object *cq_to_json(uint32_t slot)
 	struct json_object *json = json_object_new_object();
 	const struct cq *cq = &fabric->cqs[slot];
 	uint32_t acknowledged = load_acquire(&cq->events_acknowledged);
+	/* Some programs acknowledge more events than they took. */
+	int32_t owed = (int32_t)(load_acquire(&cq->events_taken) - acknowledged);
 
 	member_number(json, "id", slot);
 	put_owner(json, &cq->object);
@@ -234,7 +236,7 @@ static struct json_object *cq_to_json(uint32_t slot)
 	member_number(json, "unpolled", min_u64(cq_depth(cq), cq->capacity));
 	member_text(json, "armed", armings[load_relaxed(&cq->arming) % ARRAY_SIZE(armings)]);
 	member_number(json, "unacknowledged_events",
-		      load_acquire(&cq->events_taken) - acknowledged);
+		      owed > 0 ? owed : 0);
 	json_object_object_add(json, "overrun",
 			       json_object_new_boolean(load_relaxed(&cq->overrun)));
 	return json;

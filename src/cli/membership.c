@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -81,6 +82,7 @@ static bool hear_agent(struct membership *membership)
 
 static int wake(struct membership *membership)
 {
+	const struct settings *settings = &membership->choice->settings;
 	struct reason reason;
 
 	/* The agent's death may be waiting to be read. */
@@ -89,12 +91,23 @@ static int wake(struct membership *membership)
 	if (membership->agent >= 0)
 		return 0;
 	wake_outer(membership);
+	rpc_invite_runs(settings->directory, settings->run);
 	if (join(membership, true, &reason) == 0)
 		return 0;
 	if (!membership->refused)
 		say("%s", reason.text);
 	membership->refused = true;
 	return -ECONNREFUSED;
+}
+
+static void accept_invitation(struct membership *membership, const struct rpc_message *request)
+{
+	const char *directory = membership->choice->settings.directory;
+	struct reason unsaid;
+
+	if (membership->agent < 0 && request->length == strlen(directory) + 1 &&
+	    !memcmp(request->body, directory, request->length))
+		join(membership, true, &unsaid);
 }
 
 static void answer_caller(struct membership *membership, int caller)
@@ -109,6 +122,8 @@ static void answer_caller(struct membership *membership, int caller)
 	rpc_close_fds(&request);
 	if (request.op == RPC_WAKE)
 		reply.status = wake(membership);
+	else if (request.op == RPC_INVITE)
+		accept_invitation(membership, &request);
 	else if (request.op == RPC_FINDING)
 		report_take(membership->report, body, request.length, true);
 	else

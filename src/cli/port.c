@@ -51,6 +51,8 @@ static int reach_agent(const struct choice *choice, struct reason *reason)
 	/* The run around us has no nodes until something asks for them. */
 	if (choice->same_fabric)
 		rpc_wake_run(choice->outer_run);
+	else
+		rpc_invite_runs(choice->settings.directory, 0);
 	int agent = rpc_connect(&choice->settings, false, &greeting, NULL, reason);
 
 	if (agent != -ENOENT)

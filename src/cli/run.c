@@ -4,7 +4,6 @@
 #include "cli/capture.h"
 #include "cli/membership.h"
 #include "cli/preloadable.h"
-#include "os/sys.h"
 #include "rpc/connect.h"
 
 /* `context` is the outer run's id. One that has gone or is stopped is not waited for twice. */
@@ -58,7 +57,7 @@ static int run_main(const struct options *options)
 
 	if (fabric_choose(&choice, options, &reason))
 		return fail(&reason);
-	choice.settings.run = sys_random() | 1;
+	choice.settings.run = rpc_name_run(choice.settings.directory);
 	uint64_t outer_run = choice.outer_run;
 	struct report *report = open_report(options, &outer_run, &reason);
 
