@@ -1,0 +1,72 @@
+#include <stdlib.h>
+
+#include "explain/analysis.h"
+#include "wire/datagram.h"
+
+struct story *story_create(unsigned int file_count)
+{
+	struct story *story = calloc(1, sizeof(*story));
+
+	if (!story)
+		return NULL;
+	story->file_count = file_count ? file_count : 1;
+	story->captures = calloc(story->file_count, sizeof(*story->captures));
+	story->exchanges = exchanges_create();
+	flows_init(&story->flows);
+	if (story->captures && story->exchanges)
+		return story;
+	story_destroy(story);
+	return NULL;
+}
+
+void story_destroy(struct story *story)
+{
+	if (!story)
+		return;
+	flows_release(&story->flows);
+	for (size_t i = 0; i < story->incident_count; i++)
+		free(story->incidents[i]);
+	free(story->conversations);
+	free(story->exchanges);
+	free(story->captures);
+	free(story);
+}
+
+void story_feed(struct story *story, const struct frame *frame)
+{
+	if (frame->file >= story->file_count)
+		return;
+	struct capture *capture = &story->captures[frame->file];
+
+	capture->last_time = frame->time;
+	capture->intact += frame->icrc == FRAME_ICRC_GOOD;
+	capture->damaged += frame->icrc == FRAME_ICRC_BAD;
+	flows_track(&story->flows, frame);
+	if (frame->packet.service == SERVICE_UD && frame->packet.dest_qpn == QPN_GENERAL_SERVICES)
+		exchanges_feed(story, frame);
+}
+
+void story_finish(struct story *story)
+{
+	pairing_finish(&story->flows);
+	exchanges_finish(story);
+	verdicts_reach(story);
+	incidents_sort(story);
+	conversations_sum_up(story);
+	remarks_make(story);
+}
+
+const struct conversation *story_conversation(const struct story *story, size_t index)
+{
+	return index < story->conversation_count ? &story->conversations[index] : NULL;
+}
+
+const struct incident *story_incident(const struct story *story, size_t index)
+{
+	return index < story->incident_count ? story->incidents[index] : NULL;
+}
+
+const struct remark *story_remark(const struct story *story, size_t index)
+{
+	return index < story->remark_count ? &story->remarks[index] : NULL;
+}
