@@ -1,0 +1,76 @@
+#include "explain/label.h"
+
+enum {
+	GENERAL_SERVICES_QPN = 1,
+	/* Offsets in a management datagram. */
+	CLASS_AT = 1,
+	ATTRIBUTE_AT = 16,
+	CLASS_CM = 7,
+	FIRST_CM_ATTRIBUTE = 0x10,
+};
+
+struct phrase opcode_label(enum operation operation, unsigned int flags)
+{
+	static const struct {
+		const char *name;
+		bool has_parts;
+	} operations[OP_ATOMIC_ACK + 1] = {
+		[OP_SEND] = { "SEND", true },
+		[OP_WRITE] = { "RDMA WRITE", true },
+		[OP_READ] = { "RDMA READ Request", false },
+		[OP_COMPARE_SWAP] = { "CmpSwap", false },
+		[OP_FETCH_ADD] = { "FetchAdd", false },
+		[OP_READ_RESPONSE] = { "RDMA READ response", true },
+		[OP_ACK] = { "Acknowledge", false },
+		[OP_ATOMIC_ACK] = { "ATOMIC Acknowledge", false },
+	};
+	static const char *const parts[] = { " Middle", " First", " Last", " Only" };
+
+	return phrase("%s%s%s%s", operations[operation].name,
+		      operations[operation].has_parts ? parts[flags & PACKET_ONLY] : "",
+		      flags & PACKET_IMMEDIATE ? " with Immediate" : "",
+		      flags & PACKET_INVALIDATE ? " with Invalidate" : "");
+}
+
+static const char *cm_message_label(const struct frame *frame)
+{
+	static const char *const names[] = {
+		"ConnectRequest",  "MsgRcptAck",      "ConnectReject",
+		"ConnectReply",	   "ReadyToUse",      "DisconnectRequest",
+		"DisconnectReply", "ServiceIDResReq", "ServiceIDResReqResp",
+	};
+	const uint8_t *datagram = frame->payload;
+
+	if (frame->packet.service != SERVICE_UD || frame->packet.dest_qpn != GENERAL_SERVICES_QPN ||
+	    frame->captured < ATTRIBUTE_AT + 2 || datagram[CLASS_AT] != CLASS_CM)
+		return NULL;
+	unsigned int index =
+		(datagram[ATTRIBUTE_AT] << 8 | datagram[ATTRIBUTE_AT + 1]) - FIRST_CM_ATTRIBUTE;
+
+	return index < ARRAY_SIZE(names) ? names[index] : NULL;
+}
+
+static const char *refusal_label(const struct packet *packet)
+{
+	unsigned int kind = packet->syndrome & SYNDROME_KIND;
+
+	if (packet->operation != OP_ACK || kind == SYNDROME_KIND_ACK)
+		return "";
+	return kind == SYNDROME_KIND_RNR ? " (RNR NAK)" : " (NAK)";
+}
+
+struct phrase frame_label(const struct frame *frame)
+{
+	const struct packet *packet = &frame->packet;
+	const char *message = cm_message_label(frame);
+	uint32_t bytes = packet->operation == OP_READ ? packet->dma_length : packet->length;
+
+	if (message)
+		return phrase("CM: %s", message);
+	struct phrase label = opcode_label(packet->operation, packet->flags);
+
+	APPEND(label.text, "%s, PSN 0x%06x", refusal_label(packet), packet->psn);
+	if (bytes)
+		APPEND(label.text, ", %u byte%s", bytes, bytes == 1 ? "" : "s");
+	return label;
+}
