@@ -12,6 +12,7 @@ struct tally {
 	unsigned int late;
 	unsigned int unfinished;
 	unsigned int guessed;
+	unsigned int without_cm;
 };
 
 bool damage_is_artefact(const struct story *story, const struct flow *flow, const struct view *view)
@@ -80,6 +81,8 @@ static void tally_flow(struct tally *tally, const struct story *story, const str
 	if (flow->key.datagram)
 		return;
 	tally->guessed += flow->ambiguous && flow->peer && flow->peer->index > flow->index;
+	tally->without_cm += flow->pairing != PAIRED_BY_CM && flow->views[0] && !flow->stray_of &&
+		(!flow->peer || flow->peer->index >= flow->index);
 	if (view)
 		tally_requests(tally, flow, view);
 	else if (flow_answers(flow) && !flow->stray_of && !flow_requests(flow->peer))
@@ -114,6 +117,8 @@ void remarks_make(struct story *story)
 	       "requests; a capture of both directions, on each node, would show the rest");
 	remark(story, "mid-connection", tally.late, "sender",
 	       "had begun before the capture did: it starts in mid-connection");
+	remark(story, "no-cm", tally.without_cm, "connection",
+	       "had no CM exchange in the capture (made earlier, or without the CM), so only the packets say which queue pairs belong together");
 	remark(story, "ends-early", tally.unfinished, "sender",
 	       "still had requests unanswered when the capture ended");
 	remark(story, "icrc-all-bad", tally.artefacts, "packet",

@@ -17,7 +17,7 @@ declare -A ERRORS=(
 # What explain must say of a form, by the start of its name.
 declare -A MISSING=(
 	[one-direction]='one direction'
-	[late-start]='no CM|CM exchange|mid-connection|middle of'
+	[late-start]='mid-connection|one direction'
 	[snap]='snap length'
 	[cut]='cut short'
 )
@@ -27,6 +27,11 @@ explain() {
 	STATUS=0
 	"$SOFTHCA" explain "$@" >"$TMP/output" 2>&1 || STATUS=$?
 	FINDINGS=$(sed -En 's/^softhca: ((error|warning|note): [a-z-]+): .*/\1/p' "$TMP/output" | sort -u)
+}
+
+# says REGEX: wherever the lines were wrapped.
+says() {
+	[[ $(tr -s ' \n' ' ' <"$TMP/output") =~ $1 ]]
 }
 
 complain() {
@@ -50,11 +55,11 @@ expect_no_false_error() {
 	[[ -z $found || $found == "$error" ]] || complain "$1 gives a false error"
 	if [[ -n $found ]]; then
 		((STATUS == 1)) || complain "$1 gives an error and status $STATUS"
-	elif ! grep -q 'snap length' "$TMP/output"; then
+	elif ! says 'snap length'; then
 		((STATUS == 0)) || complain "$1 gives no error and status $STATUS"
 	fi
 	if has_lost_something "$1"; then
-		grep -Eqi "${MISSING[${name%-*}]}" "$TMP/output" || complain "$1 does not say what it lacks"
+		says "${MISSING[${name%-*}]}" || complain "$1 does not say what it lacks"
 	fi
 }
 
