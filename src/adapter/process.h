@@ -26,8 +26,12 @@ struct process {
 	/* Cut when the thread that holds it ends; the process may live on. */
 	struct lifeline lifeline;
 	/* Only the agent does the work of this process's queue pairs. */
-	bool agent_only;
+	_Atomic bool agent_only;
 	bool debug;
+	/* One bit for each enum disturbance that its run has asked for, and that run's seed. */
+	uint32_t shake;
+	uint64_t seed;
+	uint32_t qps_made;
 	/* As the process sees it, and as the agent does (0 if it cannot). */
 	int32_t pid;
 	int32_t agent_view_pid;

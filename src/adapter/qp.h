@@ -126,6 +126,8 @@ struct qp_history {
 struct qp {
 	struct object object;
 	uint32_t qpn;
+	/* How many QPs its process had made before it. */
+	uint32_t ordinal;
 	/* An enum ibv_qp_type, and its enum service. */
 	uint8_t type;
 	uint8_t service;

@@ -36,6 +36,8 @@ struct send_wqe {
 	uint32_t count;
 	uint32_t immediate;
 	uint32_t srqn;
+	/* Under --shake, of its buffers when it was posted; or 0. */
+	uint32_t digest;
 	union {
 		struct {
 			uint64_t address;

@@ -6,6 +6,7 @@
 #include "agent/nodes.h"
 #include "agent/processes.h"
 #include "agent/runs.h"
+#include "agent/shake.h"
 #include "agent/store.h"
 #include "agent/sysfs.h"
 #include "agent/work.h"
@@ -56,7 +57,9 @@ static int greet_process(struct client *client, struct rpc_message *request, str
 	client->role = ROLE_PROCESS;
 	client->process = slot;
 	client->generation = fabric->processes[slot].object.generation;
-	fabric->processes[slot].agent_only |= runs_tap(hello->run);
+	if (runs_tap(hello->run))
+		fabric->processes[slot].agent_only = true;
+	shake_adopt(&fabric->processes[slot]);
 	welcome.process = slot;
 	client_reply_with(client, &welcome, sizeof(welcome), fds, ARRAY_SIZE(fds));
 	return 0;

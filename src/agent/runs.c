@@ -25,6 +25,8 @@ int runs_add(const struct rpc_hello *hello, int capture_fd)
 	}
 	run->id = hello->run;
 	run->outer = hello->outer_run;
+	run->seed = hello->seed;
+	run->shake = hello->shake;
 	LIST_INSERT_HEAD(&runs, run, link);
 	return 0;
 }
@@ -79,9 +81,9 @@ void runs_visit(uint32_t process, void (*visit)(struct run *run, void *context),
 	}
 }
 
-static bool taps(const struct run *run)
+bool run_taps(const struct run *run)
 {
-	return run->capture;
+	return run->capture || run->shake;
 }
 
 bool runs_tap_any(void)
@@ -89,7 +91,7 @@ bool runs_tap_any(void)
 	const struct run *run;
 
 	LIST_FOREACH(run, &runs, link) {
-		if (taps(run))
+		if (run_taps(run))
 			return true;
 	}
 	return false;
@@ -100,7 +102,7 @@ bool runs_tap(uint64_t id)
 	const struct run *run = runs_find(id);
 
 	for (int depth = 0; run && depth < DEEPEST_NESTING; depth++, run = runs_find(run->outer)) {
-		if (taps(run))
+		if (run_taps(run))
 			return true;
 	}
 	return false;

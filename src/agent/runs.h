@@ -11,6 +11,9 @@ struct run {
 	/* The run around it, or 0. What that has asked for applies here too. */
 	uint64_t outer;
 	struct capture *capture;
+	uint64_t seed;
+	/* One bit for each enum disturbance. */
+	uint32_t shake;
 	/* For runs_visit(). */
 	uint64_t visited;
 	LIST_ENTRY(run) link;
@@ -29,6 +32,7 @@ void runs_rewind(void);
 void runs_visit(uint32_t process, void (*visit)(struct run *run, void *context), void *context);
 
 /* Whether some run, or one at or around `id`, needs the agent to see every packet. */
+bool run_taps(const struct run *run);
 bool runs_tap_any(void);
 bool runs_tap(uint64_t id);
 

@@ -3,6 +3,7 @@
 #include "agent/capture.h"
 #include "agent/cma.h"
 #include "agent/runs.h"
+#include "agent/shake.h"
 #include "link/local.h"
 #include "link/multicast.h"
 
@@ -42,9 +43,10 @@ static void add_interest(struct run *run, void *context)
 {
 	enum tap_interest *interest = context;
 
-	if (run->capture)
-		*interest = max_u64(*interest,
-				    capture_is_behind(run->capture) ? TAP_IS_BEHIND : TAP_WATCHES);
+	if (run->capture && capture_is_behind(run->capture))
+		*interest = TAP_IS_BEHIND;
+	else if (run_taps(run))
+		*interest = max_u64(*interest, TAP_WATCHES);
 }
 
 static enum tap_interest interest_in(const struct qp *from, const struct packet *packet)
@@ -64,13 +66,30 @@ static void add_to_capture(struct run *run, void *context)
 		capture_add(run->capture, sighting->packet, sighting->payload);
 }
 
-static void record(const struct qp *from, const struct packet *packet, const uint8_t *payload)
+static void record(const struct qp *from, const struct packet *packet, const uint8_t *payload,
+		   const struct fate *fate UNUSED)
 {
 	visit_runs(from, packet,
 		   (struct visit){ add_to_capture, &(struct sighting){ packet, payload } });
 }
 
-const struct tap agent_tap = { .interest = interest_in, .record = record };
+static bool cuts(const struct qp *from UNUSED)
+{
+	return false;
+}
+
+static void judge(const struct qp *from, const struct packet *packet, struct fate *fate)
+{
+	shake_judge(from, packet, fate);
+}
+
+const struct tap agent_tap = {
+	.cuts = cuts,
+	.interest = interest_in,
+	.holds = shake_holds,
+	.judge = judge,
+	.record = record,
+};
 
 void tap_datagram(const struct datagram *datagram, const struct packet *packet)
 {

@@ -8,6 +8,7 @@
 #include "agent/tap.h"
 #include "doctor/doctor.h"
 #include "os/sys.h"
+#include "progress/flight.h"
 #include "progress/progress.h"
 
 static int borrow(enum object_kind kind, const struct object *object)
@@ -28,14 +29,14 @@ static void doorbell_rang(struct watch *watch, uint32_t events UNUSED)
 	sys(SYS_read, watch->fd, &count, sizeof(count));
 }
 
-/* Every turn calls the doctor, so its timer only has to end the sleep. */
-static void doctor_due(struct timer *timer UNUSED)
+/* Every turn calls the doctor and lands what is in flight: the timer only has to end the sleep. */
+static void turn_due(struct timer *timer UNUSED)
 {
 }
 
 static struct descriptors descriptors = { .borrow = borrow, .give_back = give_back };
 static struct watch doorbell = { .ready = doorbell_rang, .fd = -1 };
-static struct timer doctor_timer = { .fire = doctor_due };
+static struct timer turn_timer = { .fire = turn_due };
 static struct crank crank;
 
 int work_start(void (*process_gone)(uint32_t process))
@@ -50,6 +51,7 @@ int work_start(void (*process_gone)(uint32_t process))
 void work_stop(void)
 {
 	gsi_stop();
+	flights_discard();
 	loop_unwatch(&doorbell);
 	sys_close(doorbell.fd);
 	doorbell.fd = -1;
@@ -116,6 +118,8 @@ void work_serve(void)
 void work_turn(void)
 {
 	work_serve();
+	uint64_t landing = flights_land(&crank, clock_now());
+
 	gsi_deliver();
 	/* A process adds work or evidence, fences, then reads this: one of us sees the other. */
 	store_relaxed(&fabric->agent_asleep, true);
@@ -124,7 +128,7 @@ void work_turn(void)
 
 	if (!idle)
 		store_relaxed(&fabric->agent_asleep, false);
-	timer_set(&doctor_timer, doctor_tick(clock_now()));
+	timer_set(&turn_timer, min_u64(landing, doctor_tick(clock_now())));
 	loop_wait(idle);
 	store_relaxed(&fabric->agent_asleep, false);
 	loop_dispatch();

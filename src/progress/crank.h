@@ -20,6 +20,8 @@ struct crank {
 	int doorbell;
 	/* The agent's only; see progress/tap.h. */
 	const struct tap *tap;
+	/* When the tap will let go of the burst that it last held back, or 0. */
+	uint64_t resume_at;
 };
 
 /* `process` is PROCESS_AGENT in the agent. `worker` comes from fabric_take_worker(). */

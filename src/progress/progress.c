@@ -5,6 +5,7 @@
 
 #include "os/clock.h"
 #include "os/sys.h"
+#include "progress/flight.h"
 #include "progress/turn.h"
 
 #define FIRST_RETRY (20 * MICROSECOND)
@@ -123,6 +124,8 @@ static bool timer_must_wait(const struct qp *qp)
 {
 	const struct qp *peer = qp_find(qp->attr.dest_qp_num);
 
+	if (flight_excuses(qp) || (peer && flight_excuses(peer)))
+		return true;
 	if (!peer || !object_is_live(&peer->object))
 		return false;
 	const struct process *process = &fabric->processes[peer->object.process];
@@ -185,8 +188,14 @@ static void serve_receive_half(struct turn *turn, struct qp *qp)
 uint64_t progress_serve_qp(struct crank *crank, struct qp *qp, uint64_t now)
 {
 	struct turn sending = turn_begin(crank), receiving = turn_begin(crank);
+
+	crank->resume_at = 0;
 	uint64_t deadline = serve_send_half(&sending, qp, now);
 
+	if (crank->resume_at) {
+		deadline = crank->resume_at;
+		sending.stuck = false;
+	}
 	serve_receive_half(&receiving, qp);
 	crank->io.wake_agent = false;
 	if (sending.budget <= 0)

@@ -1,5 +1,6 @@
 #include "progress/tap.h"
 
+#include "progress/flight.h"
 #include "progress/turn.h"
 
 static uint8_t snapshot[BURST_BYTES];
@@ -10,10 +11,15 @@ enum verdict tap_before(struct crank *crank, const struct qp *from, struct burst
 	enum tap_interest interest = crank->tap->interest(from, &burst->packet);
 	struct span here;
 
-	*tapped = interest == TAP_WATCHES;
+	*tapped = interest == TAP_WATCHES && load_relaxed(&node_of(&from->object)->up);
 	if (interest == TAP_IS_BEHIND)
 		return VERDICT_LATER;
-	if (!*tapped || burst->packet.length == 0)
+	if (!*tapped)
+		return VERDICT_TAKEN;
+	crank->resume_at = crank->tap->holds(from, &burst->packet);
+	if (crank->resume_at || !flight_has_room())
+		return VERDICT_LATER;
+	if (burst->packet.length == 0)
 		return VERDICT_TAKEN;
 	span_of_buffer(&here, snapshot, burst->packet.length);
 	enum copy_result result = crank->io.copy(&crank->io, &here, &burst->payload, false);
@@ -22,8 +28,7 @@ enum verdict tap_before(struct crank *crank, const struct qp *from, struct burst
 	return verdict_of_copy(result);
 }
 
-void tap_after(struct crank *crank, const struct qp *from, const struct burst *burst)
+const uint8_t *tap_payload(void)
 {
-	if (load_relaxed(&node_of(&from->object)->up))
-		crank->tap->record(from, &burst->packet, snapshot);
+	return snapshot;
 }

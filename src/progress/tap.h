@@ -1,6 +1,6 @@
 /*
- * The point at which the agent sees the packets of chosen processes. Those do none of the work
- * themselves, so every packet to or from them passes here.
+ * The point at which the agent sees, and may disturb, the packets of chosen processes. Those do
+ * none of the work themselves, so every packet to or from them passes here.
  */
 #pragma once
 
@@ -14,18 +14,40 @@ enum tap_interest {
 	TAP_IS_BEHIND,
 };
 
+/* What is to become of a burst. All zero: it arrives at once, behind those sent before it. */
+struct fate {
+	bool lost;
+	/* It arrives with a bad checksum, and is discarded. */
+	bool corrupt;
+	bool duplicated;
+	/* Later packets may overtake it while it is delayed. */
+	bool overtaken;
+	/* The delay runs no ACK timer. */
+	bool excused;
+	/* It has not left the card yet, and never will if its QP is destroyed or reset. */
+	bool unsent;
+	uint64_t delay;
+};
+
 struct tap {
+	/* Whether this QP's bursts must be single packets. */
+	bool (*cuts)(const struct qp *from);
 	enum tap_interest (*interest)(const struct qp *from, const struct packet *packet);
-	/* The burst has been on the wire. */
-	void (*record)(const struct qp *from, const struct packet *packet, const uint8_t *payload);
+	/* Before the payload is read: the time before which it must not be, or 0. */
+	uint64_t (*holds)(const struct qp *from, const struct packet *packet);
+	/* Once for each burst that leaves a port. */
+	void (*judge)(const struct qp *from, const struct packet *packet, struct fate *fate);
+	/* Once for each copy of it, as it arrives or is lost. `from` may have died by then. */
+	void (*record)(const struct qp *from, const struct packet *packet, const uint8_t *payload,
+		       const struct fate *fate);
 };
 
 /*
- * Before a burst is delivered. If the tap wants it, moves its payload into the agent, so that what
- * is recorded is what arrives, and sets `*tapped`. Returns VERDICT_TAKEN to go on.
+ * Before a burst leaves. If the tap wants it, moves its payload into the agent, so that what is
+ * recorded is what arrives, and sets `*tapped`. Returns VERDICT_TAKEN to go on.
  */
 enum verdict tap_before(struct crank *crank, const struct qp *from, struct burst *burst,
 			bool *tapped);
 
-/* Once a tapped burst has met its fate. */
-void tap_after(struct crank *crank, const struct qp *from, const struct burst *burst);
+/* The payload of the last burst that was tapped. */
+const uint8_t *tap_payload(void);

@@ -2,8 +2,8 @@
 
 #include "link/local.h"
 #include "progress/copy.h"
+#include "progress/flight.h"
 #include "progress/parcel.h"
-#include "progress/tap.h"
 
 enum {
 	/* What a burst costs of the budget beside its payload. */
@@ -22,8 +22,10 @@ struct turn turn_begin(struct crank *crank)
 			      .budget = crank_is_agent(crank) ? AGENT_BUDGET : PROCESS_BUDGET };
 }
 
-static uint32_t burst_packets(const struct qp *qp)
+static uint32_t burst_packets(const struct turn *turn, const struct qp *qp)
 {
+	if (unlikely(turn->crank->tap) && turn->crank->tap->cuts(qp))
+		return 1;
 	return qp->mtu ? BURST_BYTES >> __builtin_ctz(qp->mtu) : 1;
 }
 
@@ -80,16 +82,22 @@ bool turn_take_receiver(struct turn *turn, struct qp *qp, uint32_t qpn)
 }
 
 /* The QP that the packet reaches; or NULL, with the loss recorded at its sender. */
-static struct qp *destination(struct io *io, struct qp *from, const struct packet *packet,
+static struct qp *destination(struct io *io, struct node *from, const struct packet *packet,
 			      struct repeats *repeats)
 {
 	enum cause cause;
-	struct node *node = local_switch(io, node_of(&from->object), packet, &cause);
+	struct node *node = local_switch(io, from, packet, &cause);
 	struct qp *to = node ? local_find_qp(io, node, packet, &cause) : NULL;
 
 	if (unlikely(!to))
-		io_record(io, cause, from->qpn, packet, repeats);
+		io_record(io, cause, packet->source_qpn, packet, repeats);
 	return to;
+}
+
+static void count_arrival(struct traffic *receiving, const struct packet *packet)
+{
+	receiving->received_packets += packet->count;
+	receiving->received_bytes += packet_wire_bytes(packet);
 }
 
 /* `receiving` is NULL for a packet that reached no QP. */
@@ -114,18 +122,6 @@ static bool is_final(enum verdict verdict)
 	return verdict == VERDICT_TAKEN || verdict == VERDICT_DROPPED;
 }
 
-static enum verdict complete_at(struct turn *turn, struct qp *to, const struct packet *packet)
-{
-	struct qp *from = turn->receiver;
-	enum verdict verdict =
-		to ? completer_receive(&turn->crank->io, to, packet) : VERDICT_DROPPED;
-
-	if (likely(is_final(verdict)))
-		count(turn, from, &from->responder.traffic, to ? &to->requester.traffic : NULL,
-		      packet);
-	return verdict;
-}
-
 /* A process never locks another QP's send half, so that its death cannot leave one half done. */
 static COLD enum verdict complete_elsewhere(struct turn *turn, struct qp *to,
 					    const struct packet *packet)
@@ -136,7 +132,7 @@ static COLD enum verdict complete_elsewhere(struct turn *turn, struct qp *to,
 	if (!crank_is_agent(turn->crank) || !lock_try(&to->requester.lock, io->number))
 		return VERDICT_LATER;
 	if (qp_is_open(to))
-		verdict = complete_at(turn, to, packet);
+		verdict = completer_receive(io, to, packet);
 	lock_drop(&to->requester.lock);
 	if (verdict != VERDICT_LATER)
 		io_request_agent(io, OBJECT_QP, &to->object);
@@ -146,28 +142,60 @@ static COLD enum verdict complete_elsewhere(struct turn *turn, struct qp *to,
 static enum verdict carry_response(struct turn *turn, const struct packet *packet)
 {
 	struct qp *from = turn->receiver;
-	struct qp *to = destination(&turn->crank->io, from, packet, &from->responder.repeats);
+	struct qp *to = destination(&turn->crank->io, node_of(&from->object), packet,
+				    &from->responder.repeats);
+	enum verdict verdict = VERDICT_DROPPED;
 
-	return !to || to == turn->sender ? complete_at(turn, to, packet)
-					 : complete_elsewhere(turn, to, packet);
+	if (likely(to))
+		verdict = to == turn->sender ? completer_receive(&turn->crank->io, to, packet)
+					     : complete_elsewhere(turn, to, packet);
+	if (likely(is_final(verdict)))
+		count(turn, from, &from->responder.traffic, to ? &to->requester.traffic : NULL,
+		      packet);
+	return verdict;
 }
 
 typedef enum verdict carrier(struct turn *turn, const struct packet *packet);
 
-static enum verdict carry_past_tap(struct turn *turn, const struct qp *from, struct burst *burst,
+static void count_departure(struct turn *turn, struct qp *from, const struct packet *packet)
+{
+	count(turn, from,
+	      operation_is_response(packet->operation) ? &from->responder.traffic
+						       : &from->requester.traffic,
+	      NULL, packet);
+}
+
+/* The tap judges a burst once, so from then on it is ours: what cannot arrive now is in flight. */
+static enum verdict carry_past_tap(struct turn *turn, struct qp *from, struct burst *burst,
 				   carrier *deliver)
 {
+	const struct tap *tap = turn->crank->tap;
+	const struct packet *packet = &burst->packet;
+	struct fate fate = { 0 };
 	bool tapped;
 	enum verdict verdict = tap_before(turn->crank, from, burst, &tapped);
 
-	if (verdict == VERDICT_TAKEN)
-		verdict = deliver(turn, &burst->packet);
-	if (tapped && is_final(verdict))
-		tap_after(turn->crank, from, burst);
-	return verdict;
+	if (verdict != VERDICT_TAKEN)
+		return verdict;
+	if (tapped)
+		tap->judge(from, packet, &fate);
+	else
+		return flight_is_ahead(from, packet) ? VERDICT_LATER : deliver(turn, packet);
+	bool at_once = !fate.lost && !fate.corrupt && !fate.delay && !flight_is_ahead(from, packet);
+	bool arrived = at_once && deliver(turn, packet) != VERDICT_LATER;
+
+	if (arrived || fate.lost)
+		tap->record(from, packet, tap_payload(), &fate);
+	if (!arrived)
+		count_departure(turn, from, packet);
+	/* A QP that was busy is our own lateness. */
+	fate.excused |= at_once;
+	for (int copies = !arrived + fate.duplicated; copies && !fate.lost; copies--)
+		flight_launch(from, packet, tap_payload(), &fate);
+	return VERDICT_TAKEN;
 }
 
-static inline enum verdict carry(struct turn *turn, const struct qp *from, struct burst *burst,
+static inline enum verdict carry(struct turn *turn, struct qp *from, struct burst *burst,
 				 carrier *deliver)
 {
 	return unlikely(turn->crank->tap) ? carry_past_tap(turn, from, burst, deliver)
@@ -183,7 +211,7 @@ void turn_reply(struct turn *turn)
 
 	while (responder_owes_reply(qp) && !turn->stuck &&
 	       (turn->budget > 0 || !qp->responder.resources_pending) &&
-	       responder_next(io, qp, burst_packets(qp), &burst)) {
+	       responder_next(io, qp, burst_packets(turn, qp), &burst)) {
 		const struct packet *packet = &burst.packet;
 		enum verdict verdict = carry(turn, qp, &burst, carry_response);
 
@@ -204,7 +232,7 @@ static enum verdict carry_request(struct turn *turn, const struct packet *packet
 	struct qp *from = turn->sender;
 	struct repeats *repeats = &from->requester.repeats;
 	bool by_parcel = unlikely(needs_parcel(packet));
-	struct qp *to = by_parcel ? NULL : destination(io, from, packet, repeats);
+	struct qp *to = by_parcel ? NULL : destination(io, node_of(&from->object), packet, repeats);
 	enum verdict verdict = VERDICT_DROPPED;
 
 	if (by_parcel) {
@@ -246,7 +274,7 @@ static bool send_burst(struct turn *turn)
 	struct qp *qp = turn->sender;
 	uint32_t mark = io_mark(io);
 	struct burst burst;
-	bool sent = requester_next(io, qp, burst_packets(qp), &burst);
+	bool sent = requester_next(io, qp, burst_packets(turn, qp), &burst);
 	enum verdict verdict = sent ? carry(turn, qp, &burst, carry_request) : VERDICT_DROPPED;
 
 	io_release(io, mark);
@@ -274,4 +302,31 @@ void turn_send(struct turn *turn)
 			turn_reply(turn);
 	}
 	turn_release_receiver(turn);
+}
+
+enum verdict turn_arrive(struct crank *crank, struct node *from, const struct packet *packet)
+{
+	struct turn turn = turn_begin(crank);
+	struct io *io = &crank->io;
+	uint32_t mark = io_mark(io);
+	struct repeats repeats = { 0 };
+	bool is_response = operation_is_response(packet->operation);
+	enum verdict verdict = VERDICT_LATER;
+
+	if (needs_parcel(packet))
+		return parcel_send(crank, from, packet, &repeats);
+	struct qp *to = destination(io, from, packet, &repeats);
+
+	if (!to)
+		return VERDICT_DROPPED;
+	if (is_response)
+		verdict = complete_elsewhere(&turn, to, packet);
+	else if (turn_take_receiver(&turn, to, packet->dest_qpn))
+		verdict = responder_receive(io, to, packet);
+	io_release(io, mark);
+	if (is_final(verdict))
+		count_arrival(is_response ? &to->requester.traffic : &to->responder.traffic,
+			      packet);
+	turn_release_receiver(&turn);
+	return verdict;
 }

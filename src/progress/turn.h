@@ -34,6 +34,9 @@ void turn_reply(struct turn *turn);
 /* Flushes the receive half if need be, and unlocks it. What is left is the agent's. */
 void turn_release_receiver(struct turn *turn);
 
+/* In the agent, with no lock held: delivers a packet that left `from` earlier. */
+enum verdict turn_arrive(struct crank *crank, struct node *from, const struct packet *packet);
+
 static inline bool turn_is_over(const struct turn *turn)
 {
 	return turn->stuck || turn->budget <= 0;

@@ -57,6 +57,9 @@ struct rpc_hello {
 	uint64_t run;
 	/* For RPC_HELLO_RUN, which may also pass the descriptor of its capture. */
 	uint64_t outer_run;
+	uint64_t seed;
+	/* One bit for each enum disturbance. */
+	uint32_t shake;
 	/* The rest is for RPC_HELLO_PROCESS. The pid is the one that the process itself sees. */
 	int32_t pid;
 	uint64_t pid_namespace;
