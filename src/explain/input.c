@@ -10,6 +10,7 @@
 
 enum {
 	BUFFER_BYTES = 128 * KIB,
+	ALIGNMENT = 4 * KIB,
 	/* zlib skips its own copy for a read of twice this size. */
 	ZLIB_BUFFER_BYTES = 16 * KIB,
 };
@@ -63,21 +64,30 @@ void input_close(struct input *input)
 	free(input->buffer);
 }
 
+/*
+ * Moves the waiting bytes so that they end on a page boundary, and each read is of whole pages.
+ * Some processors copy several times slower when the source and the target are aligned differently.
+ */
 static int make_room(struct input *input, size_t count)
 {
-	if (input->start)
-		memmove(input->buffer, input_peek(input), input_waiting(input));
-	input->end -= input->start;
-	input->start = 0;
-	if (count <= input->capacity)
-		return 0;
-	size_t capacity = round_up(count, BUFFER_BYTES);
-	uint8_t *buffer = realloc(input->buffer, capacity);
+	size_t waiting = input_waiting(input);
+	size_t end = round_up(waiting, ALIGNMENT);
+	size_t capacity = round_up(end + count, BUFFER_BYTES);
+	uint8_t *buffer = input->buffer;
 
-	if (!buffer)
-		return input_fail(input, -ENOMEM, "out of memory");
+	if (capacity > input->capacity) {
+		buffer = aligned_alloc(ALIGNMENT, capacity);
+		if (!buffer)
+			return input_fail(input, -ENOMEM, "out of memory");
+		input->capacity = capacity;
+	}
+	if (waiting)
+		memmove(buffer + end - waiting, input_peek(input), waiting);
+	if (buffer != input->buffer)
+		free(input->buffer);
 	input->buffer = buffer;
-	input->capacity = capacity;
+	input->start = end - waiting;
+	input->end = end;
 	return 0;
 }
 
