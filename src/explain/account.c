@@ -77,6 +77,11 @@ struct phrase account_verdict(const struct account *account)
 	return verdict;
 }
 
+static uint64_t remark_count(const struct capture_statistics *counts, size_t remark)
+{
+	return *(const uint64_t *)((const char *)counts + count_remarks[remark].field);
+}
+
 static void give_file_remarks(const struct reader *reader, size_t file, remark_taker *take,
 			      void *context)
 {
@@ -92,7 +97,7 @@ static void give_file_remarks(const struct reader *reader, size_t file, remark_t
 			    quantity_of(counts->records, "record").text)
 			     .text);
 	for (size_t i = 0; i < ARRAY_SIZE(count_remarks); i++) {
-		uint64_t count = *(const uint64_t *)((const char *)counts + count_remarks[i].field);
+		uint64_t count = remark_count(counts, i);
 		struct phrase packets = quantity_of(count, "packet");
 
 		if (count)
@@ -101,12 +106,28 @@ static void give_file_remarks(const struct reader *reader, size_t file, remark_t
 	}
 }
 
+/* Not even a packet that had to be left out. */
+static bool is_silent(const struct account *account)
+{
+	uint64_t left_out = 0;
+
+	for (size_t file = 0; file < reader_file_count(account->reader); file++)
+		for (size_t i = 0; i < ARRAY_SIZE(count_remarks); i++)
+			left_out += remark_count(reader_statistics(account->reader, file), i);
+	return !account->frames && !left_out && !reader_error(account->reader);
+}
+
 void account_give_remarks(const struct account *account, remark_taker *take, void *context)
 {
 	const struct remark *remark;
 
 	for (size_t file = 0; file < reader_file_count(account->reader); file++)
 		give_file_remarks(account->reader, file, take, context);
+	if (is_silent(account))
+		take(context, NULL,
+		     "if a program did post sends, either they never left, as when its QP is not "
+		     "in RTS (qp-not-ready), or the sniffer does not see RDMA traffic; the result "
+		     "of ibv_post_send and the port's packet counters would settle it");
 	for (size_t i = 0; (remark = story_remark(account->story, i)); i++)
 		take(context, NULL, remark->text);
 }

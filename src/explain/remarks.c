@@ -33,11 +33,15 @@ static bool starts_late(const struct flow *flow, const struct requests *requests
 		return false;
 	if (!(requests->first.flags & PACKET_FIRST))
 		return true;
-	if (!answering || flow->pairing != PAIRED_BY_PSN)
+	if (!answering)
 		return false;
-	/* The responder counts more messages than there were PSNs for. */
 	const struct mark *first = &answering->answers.first;
 
+	if (first->file == requests->first.file && first->number < requests->first.number)
+		return true;
+	if (flow->pairing != PAIRED_BY_PSN)
+		return false;
+	/* The responder counts more messages than there were PSNs for. */
 	return (int64_t)first->msn > (int64_t)psn_compare(first->psn, requests->first.psn) + 1 &&
 	       first->msn;
 }
@@ -82,7 +86,7 @@ static void tally_flow(struct tally *tally, const struct story *story, const str
 		return;
 	tally->guessed += flow->ambiguous && flow->peer && flow->peer->index > flow->index;
 	tally->without_cm += flow->pairing != PAIRED_BY_CM && flow->views[0] && !flow->stray_of &&
-		(!flow->peer || flow->peer->index >= flow->index);
+			     (!flow->peer || flow->peer->index >= flow->index);
 	if (view)
 		tally_requests(tally, flow, view);
 	else if (flow_answers(flow) && !flow->stray_of && !flow_requests(flow->peer))
@@ -118,7 +122,8 @@ void remarks_make(struct story *story)
 	remark(story, "mid-connection", tally.late, "sender",
 	       "had begun before the capture did: it starts in mid-connection");
 	remark(story, "no-cm", tally.without_cm, "connection",
-	       "had no CM exchange in the capture (made earlier, or without the CM), so only the packets say which queue pairs belong together");
+	       "had no CM exchange in the capture (made earlier, or without the CM), so the start "
+	       "may be missing, and only the packets say which queue pairs belong together");
 	remark(story, "ends-early", tally.unfinished, "sender",
 	       "still had requests unanswered when the capture ended");
 	remark(story, "icrc-all-bad", tally.artefacts, "packet",

@@ -17,7 +17,8 @@ declare -A ERRORS=(
 # What explain must say of a form, by the start of its name.
 declare -A MISSING=(
 	[one-direction]='one direction'
-	[late-start]='mid-connection|one direction'
+	# A start between two messages looks like a connection made without the CM.
+	[late-start]='mid-connection|one direction|start may be missing'
 	[snap]='snap length'
 	[cut]='cut short'
 )

@@ -89,6 +89,8 @@ def healthy_stories() -> Stories:
     yield "healthy", "split-into-files", [talk[:60], talk[60:130], talk[130:]]
     yield "healthy", "mirrored", [sorted(talk + later(talk, 2))]
     yield "healthy", "sniffer-loss", [talk[:20] + talk[31:-2] + talk[-1:]]
+    yield "healthy", "starts-with-an-answer", [talk[1:]]
+    yield "healthy", "starts-with-a-request", [talk[20:]]
     yield "healthy", "ends-early", [talk[:-1]]
     yield "healthy", "all-icrcs-bad", [[packet._replace(damage=1) for packet in talk]]
     yield "healthy", "wait-ends", [waits(20) + exchange(1, PSN, 14000)]
