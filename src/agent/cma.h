@@ -6,6 +6,7 @@
 
 #include "agent/cma_address.h"
 #include "agent/files.h"
+#include "agent/loop.h"
 #include "cm/cm.h"
 
 /* After the C library's headers, to whose definitions it gives way. */
@@ -40,6 +41,8 @@ enum cma_event_type {
 
 /* An event channel: one open rdma_cm file. */
 struct cma_channel {
+	/* Set while --shake holds its events back. */
+	struct timer hold;
 	struct file *file;
 	LIST_HEAD(, cma_id) ids;
 	TAILQ_HEAD(, cma_event) events;

@@ -1,8 +1,9 @@
-/* The queue of each event channel. The file's mailbox is full exactly while it is not empty. */
+/* The queue of each event channel. The file's mailbox is full exactly while one can be taken. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "agent/cma.h"
+#include "agent/shake.h"
 
 struct cma_event {
 	/* Whom it counts against: for a request, the listener. */
@@ -13,19 +14,34 @@ struct cma_event {
 	TAILQ_ENTRY(cma_event) link;
 };
 
+static void end_hold(struct timer *timer)
+{
+	mailbox_ring(&container_of(timer, struct cma_channel, hold)->file->mailbox);
+}
+
 static void enqueue(struct cma_channel *channel, struct cma_event *event)
 {
+	uint64_t delay = TAILQ_EMPTY(&channel->events)
+				 ? shake_cm_delay(channel->file->process, event->body.event)
+				 : 0;
+
 	TAILQ_INSERT_TAIL(&channel->events, event, link);
 	event->id->events_queued++;
-	mailbox_ring(&channel->file->mailbox);
+	channel->hold.fire = end_hold;
+	if (delay)
+		timer_set(&channel->hold, clock_now() + delay);
+	else if (!channel->hold.place)
+		mailbox_ring(&channel->file->mailbox);
 }
 
 static void dequeue(struct cma_channel *channel, struct cma_event *event)
 {
 	TAILQ_REMOVE(&channel->events, event, link);
 	event->id->events_queued--;
-	if (TAILQ_EMPTY(&channel->events))
-		mailbox_clear(&channel->file->mailbox);
+	if (!TAILQ_EMPTY(&channel->events))
+		return;
+	timer_set(&channel->hold, NEVER);
+	mailbox_clear(&channel->file->mailbox);
 }
 
 static int push(struct cma_event subject, const struct rdma_ucm_event_resp *body)
@@ -75,7 +91,7 @@ int cma_events_take(struct cma_channel *channel, struct rdma_ucm_event_resp *tak
 {
 	struct cma_event *event = TAILQ_FIRST(&channel->events);
 
-	if (!event)
+	if (!event || channel->hold.place)
 		return -EAGAIN;
 	dequeue(channel, event);
 	event->id->events_reported++;

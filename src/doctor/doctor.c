@@ -7,6 +7,7 @@
 #include "doctor/mapping.h"
 #include "doctor/patient.h"
 #include "doctor/refusal.h"
+#include "doctor/reuse.h"
 #include "doctor/watchdog.h"
 
 /* `qp` is the one that the record names. */
@@ -129,6 +130,7 @@ static handler *const handlers[CAUSE_COUNT] = {
 	[CAUSE_REMOTE_NAK] = take_remote_nak,
 	[CAUSE_CQ_OVERRUN] = take_cq_overrun,
 	[CAUSE_UNMAPPED] = take_unmapped,
+	[CAUSE_BUFFER_REUSED] = take_reused_buffer,
 	[CAUSE_RETRIES_EXCEEDED] = take_retries_exceeded,
 	[CAUSE_RNR_RETRIES_EXCEEDED] = take_rnr_retries_exceeded,
 	[CAUSE_POLLED_FAILURE] = take_polled_failure,

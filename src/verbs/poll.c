@@ -1,6 +1,7 @@
 /* Polling and arming a completion queue. */
 #include "verbs/cq.h"
 #include "verbs/operations.h"
+#include "verbs/shake.h"
 #include "verbs/site.h"
 #include "verbs/thread.h"
 
@@ -134,6 +135,8 @@ int verbs_req_notify_cq(struct ibv_cq *ibv_cq, int solicited_only)
 	if (unlikely(!handle_is_ours(&cq->handle)))
 		return as_errno(refuse_not_ours(&CALL_NAMED("ibv_req_notify_cq"), &cq->handle));
 	site_keep(CALLER);
+	if (session_is_shaken())
+		shake_before_arming(cq->shared, CALLER);
 	__atomic_store_n(&cq->shared->armed_at, (uintptr_t)CALLER, __ATOMIC_RELAXED);
 	cq_arm(cq->shared, solicited_only);
 	return 0;

@@ -2,6 +2,7 @@
 #include "progress/progress.h"
 #include "verbs/objects.h"
 #include "verbs/operations.h"
+#include "verbs/shake.h"
 #include "verbs/site.h"
 #include "verbs/thread.h"
 
@@ -111,6 +112,8 @@ int verbs_post_recv(struct ibv_qp *ibv_qp, struct ibv_recv_wr *request, struct i
 	if (unlikely(!takes_receives(user)))
 		return refuse_receive(user, request, false, bad, CALLER);
 	site_keep(CALLER);
+	if (session_is_shaken())
+		shake_before_receive(qp, CALLER);
 	request = enqueue(&qp->receives, &user->receives, request, CALLER);
 	/* Whoever fails the QP stores the state and then flushes: one of us sees the other. */
 	full_fence();
@@ -137,6 +140,8 @@ int verbs_post_srq_recv(struct ibv_srq *ibv_srq, struct ibv_recv_wr *request,
 
 	if (likely(handle_is_ours(&srq->handle))) {
 		site_keep(CALLER);
+		if (session_is_shaken())
+			shake_before_receive(NULL, CALLER);
 		request = enqueue(&srq->shared->queue, &srq->receives, request, CALLER);
 	}
 	return unlikely(request) ? refuse_shared(srq, request, bad, CALLER) : 0;

@@ -6,6 +6,7 @@
 #include "adapter/window.h"
 #include "progress/progress.h"
 #include "verbs/operations.h"
+#include "verbs/shake.h"
 #include "verbs/site.h"
 #include "verbs/thread.h"
 
@@ -199,6 +200,7 @@ enum flaw sends_enqueue(struct user_qp *user, const struct posting *posting, uin
 	wqe->wr_id = request->wr_id;
 	wqe->site = (uintptr_t)posting->caller;
 	wqe->length = length;
+	wqe->digest = 0;
 	wqe->operation = opcode->operation;
 	wqe->completion = opcode->completion;
 	wqe->last_flags = opcode->flags | (flags & IBV_SEND_SOLICITED ? opcode->solicited : 0);
@@ -211,6 +213,8 @@ enum flaw sends_enqueue(struct user_qp *user, const struct posting *posting, uin
 	wqe->immediate = opcode->flags ? request->imm_data : 0;
 	set_target(wqe, qp, request);
 	set_payload(wqe, request);
+	if (session_is_shaken() && thread_crank())
+		shake_note_buffers(qp, position);
 	return FLAW_NONE;
 }
 

@@ -4,6 +4,7 @@
 #include "progress/transition.h"
 #include "verbs/cq.h"
 #include "verbs/qp_attributes.h"
+#include "verbs/shake.h"
 #include "verbs/site.h"
 #include "verbs/thread.h"
 
@@ -47,6 +48,9 @@ static int modify_qp(const struct call *call, struct user_qp *qp, const struct i
 	if (!crank)
 		return refuse_no_crank(call);
 	session_mend_lifeline();
+	if (session_is_shaken() && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RTR)
+		shake_before_rtr(qp->shared, mask & IBV_QP_DEST_QPN ? attr->dest_qp_num : 0,
+				 call->caller);
 	do {
 		if (session_is_dead()) {
 			handles_abandon();
