@@ -20,6 +20,9 @@ struct options {
 	const char *pcap;
 	const char *html;
 	const char *detach;
+	const char *seed;
+	const char *disturb;
+	bool shake;
 	bool private_fabric;
 	bool debug;
 	bool strict;
@@ -31,7 +34,7 @@ struct options {
 	struct option_list {
 		const char **values;
 		size_t count;
-	} allowed;
+	} allowed, faults;
 	/* What follows the options, up to a NULL. */
 	char **operands;
 };
@@ -45,6 +48,10 @@ enum option_id {
 	OPTION_PROFILE,
 	OPTION_REPORT,
 	OPTION_PCAP,
+	OPTION_FAULT,
+	OPTION_SHAKE,
+	OPTION_DISTURB,
+	OPTION_SEED,
 	OPTION_STRICT,
 	OPTION_ALLOW,
 	OPTION_DEBUG,

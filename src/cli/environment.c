@@ -16,8 +16,7 @@
 #define PRELOAD_SEPARATORS ": "
 #define SEARCH_SEPARATORS ":;"
 
-static PRINTF(3, 4) void set(struct environment *environment, const char *name, const char *format,
-			     ...)
+void environment_set(struct environment *environment, const char *name, const char *format, ...)
 {
 	struct variable *variable = &environment->variables[environment->count];
 	va_list arguments;
@@ -44,11 +43,11 @@ static void add_to_list(struct environment *environment, const char *name, const
 	const char *list = getenv(name);
 
 	if (!list || !*list)
-		set(environment, name, "%s", entry);
+		environment_set(environment, name, "%s", entry);
 	else if (list_holds(list, entry))
-		set(environment, name, "%s", list);
+		environment_set(environment, name, "%s", list);
 	else
-		set(environment, name, "%s:%s", list, entry);
+		environment_set(environment, name, "%s:%s", list, entry);
 }
 
 /*
@@ -67,7 +66,7 @@ static void add_preload(struct environment *environment, const char *library)
 		for (char *entry; (entry = strsep(&rest, PRELOAD_SEPARATORS));)
 			if (*entry && strcmp(basename(entry), LIBRARY) != 0)
 				end = stpcpy(stpcpy(end, entry), ":");
-		set(environment, "LD_PRELOAD", "%s%s", kept, library);
+		environment_set(environment, "LD_PRELOAD", "%s%s", kept, library);
 	} else {
 		environment->out_of_memory = true;
 	}
@@ -108,13 +107,14 @@ static void add_settings(struct environment *environment, const struct settings 
 	for (size_t i = 0; i < settings->adapters.count; i++)
 		used += snprintf(nodes + used, sizeof(nodes) - used, "%s%u", i ? "," : "",
 				 settings->adapters.nodes[i]);
-	set(environment, "SOFTHCA_FABRIC", "%s", settings->directory);
-	set(environment, "SOFTHCA_PROGRAM", "%s", settings->program);
-	set(environment, "SOFTHCA_NODES", "%s", nodes);
-	set(environment, "SOFTHCA_LINK", "%s", link_type_name(settings->adapters.link));
-	set(environment, "SOFTHCA_PROFILE", "%s", card_name(settings->adapters.profile));
-	set(environment, "SOFTHCA_DEBUG", "%d", settings->debug);
-	set(environment, "SOFTHCA_RUN", "%" PRIx64, settings->run);
+	environment_set(environment, "SOFTHCA_FABRIC", "%s", settings->directory);
+	environment_set(environment, "SOFTHCA_PROGRAM", "%s", settings->program);
+	environment_set(environment, "SOFTHCA_NODES", "%s", nodes);
+	environment_set(environment, "SOFTHCA_LINK", "%s", link_type_name(settings->adapters.link));
+	environment_set(environment, "SOFTHCA_PROFILE", "%s",
+			card_name(settings->adapters.profile));
+	environment_set(environment, "SOFTHCA_DEBUG", "%d", settings->debug);
+	environment_set(environment, "SOFTHCA_RUN", "%" PRIx64, settings->run);
 }
 
 int environment_build(struct environment *environment, const struct settings *settings,

@@ -19,4 +19,7 @@ struct environment {
 /* Adds to what the user has set. Returns 0, or a negative errno with a reason and nothing held. */
 int environment_build(struct environment *environment, const struct settings *settings,
 		      struct reason *reason);
+/* Adds one more variable, or sets `out_of_memory`. */
+void environment_set(struct environment *environment, const char *name, const char *format, ...)
+	PRINTF(3, 4);
 void environment_free(struct environment *environment);

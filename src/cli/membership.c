@@ -24,11 +24,14 @@ enum {
 static int join(struct membership *membership, bool start, struct reason *reason)
 {
 	const struct settings *settings = &membership->choice->settings;
+	const struct mischief *mischief = membership->mischief;
 	struct rpc_hello hello = {
 		.adapters = settings->adapters,
 		.debug = settings->debug,
 		.run = settings->run,
 		.outer_run = membership->choice->outer_run,
+		.seed = mischief->seed,
+		.shake = mischief->shake,
 	};
 	struct rpc_message greeting = {
 		.op = RPC_HELLO_RUN,
@@ -37,6 +40,8 @@ static int join(struct membership *membership, bool start, struct reason *reason
 		.fds = { membership->capture },
 		.fd_count = membership->capture >= 0,
 	};
+
+	rules_format(&mischief->faults, mischief->applied_outside, hello.faults);
 	int agent = rpc_connect(settings, start, &greeting, NULL, reason);
 
 	if (agent < 0)
@@ -193,11 +198,12 @@ static void finish(struct membership *membership, struct child *child)
 	    membership->choice->settings.directory);
 }
 
-int membership_open(struct membership *membership, const struct choice *choice, int capture,
-		    struct reason *reason)
+int membership_open(struct membership *membership, const struct choice *choice,
+		    const struct mischief *mischief, int capture, struct reason *reason)
 {
 	*membership = (struct membership){
 		.choice = choice,
+		.mischief = mischief,
 		.agent = -1,
 		.capture = capture,
 		.listener = rpc_listen_as_run(choice->settings.run),

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cli/child.h"
-#include "cli/fabric.h"
+#include "cli/mischief.h"
 #include "cli/report.h"
 
 enum {
@@ -14,6 +14,7 @@ enum {
 
 struct membership {
 	const struct choice *choice;
+	const struct mischief *mischief;
 	struct report *report;
 	/* -1 while not joined. */
 	int agent;
@@ -29,8 +30,8 @@ struct membership {
 };
 
 /* Listens, and joins if an agent is alive. Returns 0, or a negative errno with a reason. */
-int membership_open(struct membership *membership, const struct choice *choice, int capture,
-		    struct reason *reason);
+int membership_open(struct membership *membership, const struct choice *choice,
+		    const struct mischief *mischief, int capture, struct reason *reason);
 
 /* Serves until the command has ended, collects the last findings, and leaves the fabric. */
 void membership_serve(struct membership *membership, struct child *child, struct report *report);

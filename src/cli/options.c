@@ -38,7 +38,17 @@ static const struct option_spec specs[OPTION_IDS] = {
 	[OPTION_PROFILE] = { "profile", "NAME", FIELD(profile),
 			     "a real card's limits and missing features: cx3, cx6, e810 or rxe" },
 	[OPTION_REPORT] = { "report", "FILE", FIELD(report), "write the findings as JSON lines" },
-	[OPTION_PCAP] = { "pcap", "FILE", FIELD(pcap), "capture the packets to and from the command, for Wireshark" },
+	[OPTION_PCAP] = { "pcap", "FILE", FIELD(pcap),
+			  "capture the packets to and from the command, for Wireshark" },
+	[OPTION_FAULT] = { "fault", "RULE", FIELD(faults),
+			   "harm packets, as in drop=5% or delay=2ms,kind=ack (repeatable)",
+			   .repeats = true },
+	[OPTION_SHAKE] = { "shake", NULL, FIELD(shake),
+			   "legal but unlucky timing, to expose races" },
+	[OPTION_DISTURB] = { "disturb", "NAME,...", FIELD(disturb),
+			     "shake with exactly these disturbances" },
+	[OPTION_SEED] = { "seed", "N", FIELD(seed),
+			  "the seed of faults and shaking (default: random)" },
 	[OPTION_STRICT] = { "strict", NULL, FIELD(strict), "exit 3 on an error finding" },
 	[OPTION_ALLOW] = { "allow", "ID", FIELD(allowed),
 			   "this finding is expected, so only a note (repeatable)",
@@ -163,6 +173,7 @@ int options_parse(struct options *options, const struct command *command, int ar
 void options_free(struct options *options)
 {
 	free(options->allowed.values);
+	free(options->faults.values);
 }
 
 void options_print_help(const struct command *command)

@@ -1,5 +1,6 @@
 /* softhca run */
 #include <errno.h>
+#include <inttypes.h>
 
 #include "cli/capture.h"
 #include "cli/membership.h"
@@ -31,7 +32,8 @@ static struct report *open_report(const struct options *options, uint64_t *outer
 }
 
 static int start_command(struct child *child, const struct options *options,
-			 const struct settings *settings, struct reason *reason)
+			 const struct settings *settings, const struct mischief *mischief,
+			 struct reason *reason)
 {
 	const char *obstacle = preload_obstacle(options->operands[0]);
 	struct environment environment;
@@ -43,7 +45,11 @@ static int start_command(struct child *child, const struct options *options,
 		say("warning: %s %s, so the loader will not preload softhca, and it will see no "
 		    "adapter",
 		    options->operands[0], obstacle);
-	error = child_start(child, options->operands, &environment, reason);
+	if (mischief->seed_is_news && !options->quiet)
+		say("running with --seed %" PRIu64, mischief->seed);
+	error = mischief_export(mischief, &environment, reason);
+	if (!error)
+		error = child_start(child, options->operands, &environment, reason);
 	environment_free(&environment);
 	return error;
 }
@@ -51,6 +57,7 @@ static int start_command(struct child *child, const struct options *options,
 static int run_main(const struct options *options)
 {
 	struct membership membership;
+	struct mischief mischief;
 	struct choice choice;
 	struct reason reason;
 	struct child child;
@@ -58,6 +65,8 @@ static int run_main(const struct options *options)
 	if (fabric_choose(&choice, options, &reason))
 		return fail(&reason);
 	choice.settings.run = rpc_name_run(choice.settings.directory);
+	if (mischief_choose(&mischief, options, &choice, &reason))
+		return fail(&reason);
 	uint64_t outer_run = choice.outer_run;
 	struct report *report = open_report(options, &outer_run, &reason);
 
@@ -67,8 +76,8 @@ static int run_main(const struct options *options)
 
 	if ((options->pcap &&
 	     capture_create(options->pcap, choice.settings.adapters.link, &capture, &reason)) ||
-	    membership_open(&membership, &choice, capture, &reason) ||
-	    start_command(&child, options, &choice.settings, &reason)) {
+	    membership_open(&membership, &choice, &mischief, capture, &reason) ||
+	    start_command(&child, options, &choice.settings, &mischief, &reason)) {
 		report_close(report, false);
 		return fail(&reason);
 	}
@@ -90,7 +99,8 @@ const struct command run_command = {
 		       "when softhca\n"
 		       "fails, 126 when COMMAND cannot be run, and 127 when it is not found.",
 	.options = { OPTION_FABRIC, OPTION_PRIVATE, OPTION_NODE, OPTION_LINK, OPTION_PROFILE,
-		     OPTION_REPORT, OPTION_PCAP, OPTION_STRICT, OPTION_ALLOW, OPTION_DEBUG,
-		     OPTION_VERBOSE, OPTION_QUIET, OPTION_HELP },
+		     OPTION_REPORT, OPTION_PCAP, OPTION_FAULT, OPTION_SHAKE, OPTION_DISTURB,
+		     OPTION_SEED, OPTION_STRICT, OPTION_ALLOW, OPTION_DEBUG, OPTION_VERBOSE,
+		     OPTION_QUIET, OPTION_HELP },
 	.main = run_main,
 };

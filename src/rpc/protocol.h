@@ -5,7 +5,7 @@
 #pragma once
 
 #include "rpc/message.h"
-#include "rpc/settings.h"
+#include "rpc/rule.h"
 
 enum rpc_op {
 	/* struct rpc_hello -> nothing: a command that only looks or steers, and holds no node. */
@@ -60,6 +60,7 @@ struct rpc_hello {
 	uint64_t seed;
 	/* One bit for each enum disturbance. */
 	uint32_t shake;
+	char faults[RULE_LIST_TEXT];
 	/* The rest is for RPC_HELLO_PROCESS. The pid is the one that the process itself sees. */
 	int32_t pid;
 	uint64_t pid_namespace;

@@ -35,6 +35,18 @@ int reason_set_errno(struct reason *reason, int error, const char *format, ...)
 	return error;
 }
 
+bool settings_parse_number(const char *text, uint64_t *number)
+{
+	bool hex = strncasecmp(text, "0x", 2) == 0;
+	const char *digits = hex ? text + 2 : text;
+
+	if (!*digits || digits[strspn(digits, hex ? "0123456789abcdefABCDEF" : "0123456789")])
+		return false;
+	errno = 0;
+	*number = strtoull(digits, NULL, hex ? 16 : 10);
+	return errno == 0;
+}
+
 int settings_set_directory(struct settings *settings, const char *directory, struct reason *reason)
 {
 	int error = directory_home_path(settings->fabric, directory, reason);

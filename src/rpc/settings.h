@@ -43,6 +43,9 @@ struct reason {
 int reason_set(struct reason *reason, int error, const char *format, ...) PRINTF(3, 4);
 int reason_set_errno(struct reason *reason, int error, const char *format, ...) PRINTF(3, 4);
 
+/* Decimal, or hexadecimal behind 0x, with nothing else around it. */
+bool settings_parse_number(const char *text, uint64_t *number);
+
 /* Each returns 0, or a negative errno with a reason. */
 int settings_set_directory(struct settings *settings, const char *directory, struct reason *reason);
 int settings_parse_nodes(struct adapters *adapters, const char *text, struct reason *reason);

@@ -1,0 +1,29 @@
+/* The seed, the faults and the shaking of a run: its options, added to what it inherits. */
+#pragma once
+
+#include "cli/environment.h"
+#include "cli/fabric.h"
+#include "rpc/rule.h"
+
+struct mischief {
+	uint64_t seed;
+	/* One bit for each enum disturbance. */
+	uint32_t shake;
+	struct rule_list faults;
+	/* How many of the first rules a run around this one applies already. */
+	size_t applied_outside;
+	/* The user chose the seed, or it has an effect: runs inside take it over. */
+	bool seed_matters;
+	/* It has an effect, and no run around this one has said it. */
+	bool seed_is_news;
+};
+
+/* Each returns 0, or -EINVAL with a reason. */
+int mischief_choose(struct mischief *mischief, const struct options *options,
+		    const struct choice *choice, struct reason *reason);
+int mischief_parse_seed(uint64_t *seed, const char *text, struct reason *reason);
+int mischief_parse_disturbances(uint32_t *set, const char *text, struct reason *reason);
+
+/* Sets SOFTHCA_SEED, SOFTHCA_FAULTS and SOFTHCA_SHAKE, for the runs inside. */
+int mischief_export(const struct mischief *mischief, struct environment *environment,
+		    struct reason *reason);
