@@ -2,7 +2,7 @@
 # `softhca explain` as a command: its arguments, exit status, and three forms of output.
 # shellcheck source=tests/support/lib.sh
 source "$(dirname "$0")/../support/lib.sh"
-need jq python3 script
+need editcap jq python3 script
 
 CAPTURES=$(readlink -f "$(dirname "$0")/../captures")
 cd "$TMP"
@@ -113,6 +113,13 @@ page_stands_alone() {
 	expect_no_match '^softhca:' out
 }
 
+# As from a node whose clock is years ahead.
+page_makes_room_for_long_times() {
+	editcap -t 100000000 broken.pcap late.pcap
+	explain 1 --html page.html "$CAPTURES/rxe-ud.pcap" late.pcap
+	expect_match '<svg viewBox="-[0-9]+ ' page.html
+}
+
 page_never_replaces_a_capture() {
 	local name
 	ln -s healthy.pcap link.html
@@ -179,6 +186,7 @@ bad_usage_exits_125
 unreadable_file_exits_2
 capture_without_rdma_says_so
 page_stands_alone
+page_makes_room_for_long_times
 page_never_replaces_a_capture
 file_names_stay_text
 many_conversations_are_bounded

@@ -54,7 +54,8 @@ def request(time: int, psn: int = PSN, opcode: int = SEND, rest: bytes = bytes(6
 
 
 def answer(time: int, psn: int = PSN, syndrome: int = 0x1f, msn: int = 1) -> Packet:
-    return Packet(time, SERVER, CLIENT, CLIENT_QP, ACK, psn, struct.pack(">I", syndrome << 24 | msn))
+    aeth = struct.pack(">I", syndrome << 24 | msn)
+    return Packet(time, SERVER, CLIENT, CLIENT_QP, ACK, psn, aeth)
 
 
 def reth(length: int, address: int = 0x1000) -> bytes:
@@ -138,7 +139,8 @@ def refused_stories() -> Stories:
     yield "error:psn-reused", "reused-after-read", [
         [request(0, PSN, READ, reth(9000)), request(9, PSN + 1)]]
     lossy = exchange(2) + [request(300, PSN + 3), answer(320, PSN + 2, SEQUENCE, 2),
-                           request(340, PSN + 2), request(341, PSN + 3), answer(360, PSN + 3, msn=4)]
+                           request(340, PSN + 2), request(341, PSN + 3),
+                           answer(360, PSN + 3, msn=4)]
     yield "warning:packet-loss", "loss", [lossy]
     yield "warning:icrc-error", "one-icrc-bad", [
         exchange(2) + [request(300, PSN + 2)._replace(damage=1), request(TIMEOUT, PSN + 2),
