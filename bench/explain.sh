@@ -9,12 +9,14 @@ need ib_send_bw ib_write_bw ib_read_bw tshark /usr/bin/time
 ROUNDS=3
 MEMORY_LIMIT_KB=100000
 SPEED_GOAL=20
+MIXED_SIZES=(64 1024 4096 32768)
 
+# traffic MESSAGES SIZE...
 # In the run, so that one capture holds them all: SENDs, WRITEs and READs of each size.
 traffic() {
 	local messages=$1 program size port
 	for program in ib_send_bw ib_write_bw ib_read_bw; do
-		for size in 64 1024 4096 32768; do
+		for size in "${@:2}"; do
 			port=$(free_port)
 			"$program" -d softhca0 -F -s "$size" -n "$messages" -p "$port" &
 			wait_for listens_or_ended "$port" $!
@@ -24,11 +26,11 @@ traffic() {
 	done
 }
 
-# record FILE MESSAGES
+# record FILE MESSAGES SIZE...
 record() {
 	timeout 600 "$SOFTHCA" run --private --link roce --node 1,2 --pcap "$1" -- \
-		bash "$0" traffic "$2" >"$TMP/log" 2>&1 || fail "perftest failed: $(tail "$TMP/log")"
-	echo "$(basename "$1"): $(($(stat -c %s "$1") / 1000000)) MB"
+		bash "$0" traffic "${@:2}" >"$TMP/log" 2>&1 || fail "perftest failed: $(tail "$TMP/log")"
+	echo "messages of ${*:3} bytes: $(($(stat -c %s "$1") / 1000000)) MB"
 }
 
 # measure COMMAND...: prints its user and system time together, in seconds, and its peak in kB.
@@ -43,9 +45,11 @@ median() {
 	sort -g "$1" | sed -n "$((ROUNDS / 2 + 1))p"
 }
 
+# compare_with_tshark MESSAGES SIZE...: tshark pays for each packet, and explain for each byte.
 compare_with_tshark() {
 	local round ours theirs start_up peak
-	record "$TMP/small.pcap" 1000
+	record "$TMP/small.pcap" "$@"
+	rm -f "$TMP"/{ours,theirs,start-up}
 	# The file's header alone, to leave out the time that tshark takes to load its dissectors.
 	head -c 24 "$TMP/small.pcap" >"$TMP/empty.pcap"
 	for ((round = 0; round < ROUNDS; round++)); do
@@ -66,7 +70,7 @@ compare_with_tshark() {
 
 weigh_large_file() {
 	local seconds peak
-	record "$TMP/large.pcap" 9000
+	record "$TMP/large.pcap" 9000 "${MIXED_SIZES[@]}"
 	measure "$SOFTHCA" explain "$TMP/large.pcap" >"$TMP/large"
 	read -r seconds peak <"$TMP/large"
 	echo "  softhca explain: $seconds s of CPU, $((peak / 1000)) MB;" \
@@ -75,8 +79,11 @@ weigh_large_file() {
 }
 
 if [[ ${1:-} == traffic ]]; then
-	traffic "$2"
+	traffic "${@:2}"
 else
-	compare_with_tshark
-	weigh_large_file
+	status=0
+	compare_with_tshark 50000 64 || status=1
+	compare_with_tshark 1000 "${MIXED_SIZES[@]}" || status=1
+	weigh_large_file || status=1
+	exit "$status"
 fi
