@@ -11,6 +11,11 @@ enum {
 	PATIENCE_SECONDS = 6
 };
 
+void work_for(unsigned int microseconds)
+{
+	usleep(microseconds);
+}
+
 void check(bool succeeded, const char *call)
 {
 	if (succeeded)

@@ -35,6 +35,9 @@ struct side {
 	struct ibv_qp_attr settings;
 };
 
+/* Stands for whatever else a real program has to do. */
+void work_for(unsigned int microseconds);
+
 /* Exits with status 2, naming the call, unless it succeeded. */
 void check(bool succeeded, const char *call);
 

@@ -22,6 +22,8 @@ struct options {
 	const char *detach;
 	const char *seed;
 	const char *disturb;
+	const char *runs;
+	const char *timeout;
 	bool shake;
 	bool private_fabric;
 	bool debug;
@@ -52,6 +54,8 @@ enum option_id {
 	OPTION_SHAKE,
 	OPTION_DISTURB,
 	OPTION_SEED,
+	OPTION_RUNS,
+	OPTION_TIMEOUT,
 	OPTION_STRICT,
 	OPTION_ALLOW,
 	OPTION_DEBUG,
@@ -80,6 +84,7 @@ struct command {
 };
 
 extern const struct command run_command;
+extern const struct command shake_command;
 extern const struct command why_command;
 extern const struct command status_command;
 extern const struct command port_command;

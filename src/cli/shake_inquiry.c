@@ -1,0 +1,184 @@
+#include "cli/shake_inquiry.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "os/clock.h"
+#include "wire/disturbance.h"
+
+/* A step starts no rerun that it can do without after this long. */
+#define STEP_BUDGET (2 * SECOND)
+#define PAIRS_BUDGET (10 * SECOND)
+
+enum {
+	PLAIN_RUNS = 3,
+	LEAST_REPLAYS = 2,
+	MOST_REPLAYS = 10,
+};
+
+/* An error finding says more than an exit status, which a stall cut short does not even have. */
+static bool is_same_failure(const struct trial *one, const struct trial *other)
+{
+	if (*one->error.text || *other->error.text)
+		return strcmp(one->error.text, other->error.text) == 0;
+	return one->outcome == other->outcome;
+}
+
+static bool fails_with(struct inquiry *inquiry, uint32_t disturbances)
+{
+	struct trial_plan plan = inquiry->plan;
+	struct trial trial;
+
+	if (inquiry->error)
+		return false;
+	plan.disturbances = disturbances;
+	plan.is_rerun = true;
+	/* It has been seen to last. */
+	if (inquiry->failure->outcome == OUTCOME_STALL)
+		plan.stall_grace = 0;
+	inquiry->error = trial_run(&trial, &plan, &inquiry->reason);
+	inquiry->interrupted_by = trial.interrupted_by;
+	trial_free(&trial);
+	return !inquiry->error && is_same_failure(&trial, inquiry->failure);
+}
+
+bool inquiry_fails_plainly(struct inquiry *inquiry)
+{
+	return fails_with(inquiry, 0);
+}
+
+/* One plain failure may be chance, on a busy machine. Returns whether most of them fail. */
+static bool blame_nothing(struct inquiry *inquiry)
+{
+	uint64_t end = clock_now() + STEP_BUDGET;
+	unsigned int runs = 0, failures = 0;
+
+	do
+		failures += inquiry_fails_plainly(inquiry);
+	while (++runs < PLAIN_RUNS && clock_now() < end);
+	if (failures)
+		say("it fails without shaking too: %u of %u plain runs did", failures, runs);
+	return 2 * failures > runs;
+}
+
+static bool blame(struct inquiry *inquiry, uint32_t set)
+{
+	if ((set & inquiry->plan.disturbances) != set ||
+	    (set != inquiry->plan.disturbances && !fails_with(inquiry, set)))
+		return false;
+	const char *lead = "exposed by";
+
+	for (enum disturbance one = 0; one < DISTURBANCE_COUNT; one++) {
+		if (!(set & DISTURBANCE_BIT(one)))
+			continue;
+		say("%s %s: %s", lead, disturbance_name(one), disturbance_effect(one));
+		lead = "  together with";
+	}
+	return true;
+}
+
+static bool blame_each_alone(struct inquiry *inquiry)
+{
+	uint64_t end = clock_now() + STEP_BUDGET;
+	bool found = false;
+
+	for (enum disturbance one = 0; one < DISTURBANCE_COUNT && !(found && clock_now() >= end);
+	     one++)
+		found |= blame(inquiry, DISTURBANCE_BIT(one));
+	return found;
+}
+
+static bool blame_a_pair(struct inquiry *inquiry)
+{
+	uint64_t end = clock_now() + PAIRS_BUDGET;
+
+	for (enum disturbance one = 0; one < DISTURBANCE_COUNT; one++)
+		for (enum disturbance other = 0; other < one && clock_now() < end; other++)
+			if (blame(inquiry, DISTURBANCE_BIT(one) | DISTURBANCE_BIT(other)))
+				return true;
+	return false;
+}
+
+void inquiry_find_cause(struct inquiry *inquiry)
+{
+	if (blame_nothing(inquiry) || blame_each_alone(inquiry) || blame_a_pair(inquiry) ||
+	    inquiry->error)
+		return;
+	say("no disturbance exposed it alone; the run had %s",
+	    trial_name_disturbances(inquiry->plan.disturbances).text);
+}
+
+static void print_word(const char *word)
+{
+	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+				    "0123456789_-+=%@:,./";
+
+	if (*word && !word[strspn(word, plain)]) {
+		fprintf(stderr, " %s", word);
+		return;
+	}
+	fputs(" '", stderr);
+	for (; *word; word++) {
+		if (*word == '\'')
+			fputs("'\\''", stderr);
+		else
+			fputc(*word, stderr);
+	}
+	fputc('\'', stderr);
+}
+
+static void print_option(const char *name, const char *value)
+{
+	if (!value)
+		return;
+	print_word(name);
+	print_word(value);
+}
+
+static void print_replay(const struct inquiry *inquiry)
+{
+	const struct options *options = inquiry->plan.options;
+
+	fputc(' ', stderr);
+	print_word(program_invocation_name);
+	fprintf(stderr, " run --private --shake --seed %" PRIu64, inquiry->plan.seed);
+	print_option("--disturb", options->disturb);
+	print_option("--node", options->nodes);
+	print_option("--link", options->link);
+	print_option("--profile", options->profile);
+	for (size_t i = 0; i < options->faults.count; i++)
+		print_option("--fault", options->faults.values[i]);
+	for (size_t i = 0; i < options->allowed.count; i++)
+		print_option("--allow", options->allowed.values[i]);
+	if (options->debug)
+		print_word("--debug");
+	if (options->strict || inquiry->failure->outcome == OUTCOME_FINDING)
+		print_word("--strict");
+	print_word("--");
+	for (char **word = options->operands; *word; word++)
+		print_word(*word);
+	fputc('\n', stderr);
+}
+
+void inquiry_measure_replay(struct inquiry *inquiry)
+{
+	/* Reaching the time limit once more is all that is worth the wait. */
+	unsigned int least = inquiry->failure->outcome == OUTCOME_TIME_LIMIT ? 1 : LEAST_REPLAYS;
+	uint64_t end = clock_now() + STEP_BUDGET;
+	unsigned int runs = 0, failures = 0;
+
+	while (runs < MOST_REPLAYS && (runs < least || clock_now() < end)) {
+		failures += fails_with(inquiry, inquiry->plan.disturbances);
+		if (inquiry->error)
+			break;
+		runs++;
+	}
+	if (runs)
+		say("to replay it (%u of %u replays failed this way, %u%%):", failures, runs,
+		    100 * failures / runs);
+	else
+		say("to replay it:");
+	print_replay(inquiry);
+}
