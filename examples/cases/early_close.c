@@ -4,9 +4,13 @@
  * then gets status 12 for a message that was delivered. The fix is to keep the QP until the client
  * has said, by another way, that its send has completed.
  */
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "pair.h"
+
+/* 4.096 us times 2 to this power: a second for each of eight tries. An argument changes it. */
+static uint8_t timeout = 18;
 
 static bool client(struct side *side)
 {
@@ -15,9 +19,8 @@ static bool client(struct side *side)
 		.send_flags = IBV_SEND_SIGNALED,
 	};
 
-	/* Eight tries of a second each: longer than the examples usually wait. */
-	side->settings.timeout = 18;
-	alarm(40);
+	side->settings.timeout = timeout;
+	alarm(40); /* The retries take longer than the examples usually wait. */
 	side_establish(side, 0);
 	check(!side_post(side, goodbye), "ibv_post_send");
 	if (!side_succeeds(side, "the goodbye"))
@@ -38,7 +41,9 @@ static bool server(struct side *side)
 	return true;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	if (argc > 1)
+		timeout = (uint8_t)strtoul(argv[1], NULL, 10);
 	return run_pair(client, server);
 }

@@ -35,6 +35,9 @@ struct hunt {
 	uint64_t passed;
 	/* From --disturb, or 0 to let each seed choose. */
 	uint32_t disturbances;
+	uint64_t longest_pass;
+	/* The findings of the first run that passed with a warning, or NULL. */
+	char *warnings;
 	uint64_t start;
 	uint64_t next_log;
 };
@@ -113,6 +116,16 @@ static void show_progress(struct hunt *hunt)
 	}
 }
 
+static void note_pass(struct hunt *hunt, struct trial *trial)
+{
+	hunt->passed++;
+	hunt->longest_pass = max_u64(hunt->longest_pass, trial->duration);
+	if (trial->warned && !hunt->warnings) {
+		hunt->warnings = trial->findings;
+		trial->findings = NULL;
+	}
+}
+
 /* Leaves the last run in `trial`. */
 static int search(struct hunt *hunt, struct trial *trial, struct reason *reason)
 {
@@ -122,8 +135,11 @@ static int search(struct hunt *hunt, struct trial *trial, struct reason *reason)
 		show_progress(hunt);
 		int error = trial_run(trial, &hunt->plan, reason);
 
-		if (error || trial->outcome != OUTCOME_PASSED || ++hunt->passed == hunt->runs)
+		if (error || trial->outcome != OUTCOME_PASSED)
 			return error;
+		note_pass(hunt, trial);
+		if (hunt->passed == hunt->runs)
+			return 0;
 		trial_free(trial);
 	}
 }
@@ -186,7 +202,9 @@ static int die_of(int number)
 
 static int explain_failure(struct hunt *hunt, const struct trial *trial)
 {
-	struct inquiry inquiry = { .plan = hunt->plan, .failure = trial };
+	struct inquiry inquiry = { .plan = hunt->plan,
+				   .failure = trial,
+				   .longest_pass = hunt->longest_pass };
 
 	if (cannot_start(hunt, &inquiry)) {
 		show_output(trial);
@@ -211,13 +229,13 @@ static int explain_failure(struct hunt *hunt, const struct trial *trial)
 static int conclude(struct hunt *hunt, const struct trial *trial)
 {
 	if (trial->interrupted_by) {
-		show_findings(hunt, &(struct trial){ 0 });
+		show_findings(hunt, &(struct trial){ .findings = hunt->warnings });
 		say("interrupted; %s had passed", quantity_of(hunt->passed, "run").text);
 		return die_of(trial->interrupted_by);
 	}
 	if (trial->outcome != OUTCOME_PASSED)
 		return explain_failure(hunt, trial);
-	show_findings(hunt, trial);
+	show_findings(hunt, &(struct trial){ .findings = hunt->warnings ?: trial->findings });
 	if (!hunt->plan.options->quiet)
 		say("%s passed in %s, with seeds %" PRIu64 " to %" PRIu64,
 		    quantity_of(hunt->runs, "run").text,
@@ -256,6 +274,7 @@ static int shake_main(const struct options *options)
 		status = conclude(&hunt, &trial);
 	}
 	trial_free(&trial);
+	free(hunt.warnings);
 	return status;
 }
 

@@ -11,11 +11,17 @@
 /* A step starts no rerun that it can do without after this long. */
 #define STEP_BUDGET (2 * SECOND)
 #define PAIRS_BUDGET (10 * SECOND)
+/* A failure that takes longer is replayed only once. */
+#define SLOW_FAILURE (5 * SECOND)
+/* More than shaking adds to a short run. */
+#define HANG_MARGIN (5 * SECOND)
 
 enum {
 	PLAIN_RUNS = 3,
 	LEAST_REPLAYS = 2,
 	MOST_REPLAYS = 10,
+	/* A rerun of a hang has hung again when it takes this many times as long as a pass. */
+	HANG_FACTOR = 5,
 };
 
 /* An error finding says more than an exit status, which a stall cut short does not even have. */
@@ -38,6 +44,9 @@ static bool fails_with(struct inquiry *inquiry, uint32_t disturbances)
 	/* It has been seen to last. */
 	if (inquiry->failure->outcome == OUTCOME_STALL)
 		plan.stall_grace = 0;
+	if (inquiry->failure->outcome == OUTCOME_TIME_LIMIT && inquiry->longest_pass)
+		plan.time_limit =
+			min_u64(plan.time_limit, HANG_FACTOR * inquiry->longest_pass + HANG_MARGIN);
 	inquiry->error = trial_run(&trial, &plan, &inquiry->reason);
 	inquiry->interrupted_by = trial.interrupted_by;
 	trial_free(&trial);
@@ -164,8 +173,7 @@ static void print_replay(const struct inquiry *inquiry)
 
 void inquiry_measure_replay(struct inquiry *inquiry)
 {
-	/* Reaching the time limit once more is all that is worth the wait. */
-	unsigned int least = inquiry->failure->outcome == OUTCOME_TIME_LIMIT ? 1 : LEAST_REPLAYS;
+	unsigned int least = inquiry->failure->duration > SLOW_FAILURE ? 1 : LEAST_REPLAYS;
 	uint64_t end = clock_now() + STEP_BUDGET;
 	unsigned int runs = 0, failures = 0;
 

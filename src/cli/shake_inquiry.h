@@ -7,6 +7,8 @@ struct inquiry {
 	/* Of the run that failed. */
 	struct trial_plan plan;
 	const struct trial *failure;
+	/* Of the shaken runs before it, or 0. */
+	uint64_t longest_pass;
 	/* As trial_run() returned it, once a rerun could not be finished. */
 	int error;
 	int interrupted_by;

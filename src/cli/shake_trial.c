@@ -84,8 +84,10 @@ static bool read_findings(struct trial *trial, int report)
 	     line = end + 1) {
 		char *text = strndup(line, end - line);
 		struct json_object *finding = text ? json_tokener_parse(text) : NULL;
+		int severity = severity_parse(finding_json_text(finding, "severity"));
 
-		if (severity_parse(finding_json_text(finding, "severity")) == SEVERITY_ERROR) {
+		trial->warned |= severity == SEVERITY_WARNING;
+		if (severity == SEVERITY_ERROR) {
 			stalled |= finding_json_number(finding, "stalled") != 0;
 			if (!*trial->error.text)
 				trial->error = phrase("%s", finding_json_text(finding, "id"));

@@ -31,6 +31,7 @@ struct trial {
 	int status;
 	/* The id of the first error finding, or empty. */
 	struct phrase error;
+	bool warned;
 	uint64_t duration;
 	/* JSON lines, or NULL. */
 	char *findings;

@@ -1,0 +1,52 @@
+#!/bin/bash
+# Each broken race passes a plain run and is caught by shake; each fixed one survives shake.
+# shellcheck source=tests/support/lib.sh
+source "$(dirname "$0")/../support/lib.sh"
+
+# The first eight seeds hold each way of choosing the disturbances.
+seeds=8
+close_timeout=13
+if [[ ${SOFTHCA_TEST_FULL:-} == 1 ]]; then
+	seeds=300
+	close_timeout=18
+fi
+
+# A race may be lost on a busy machine, so one pass in five will do. What always fails is no race.
+passes_plainly() {
+	local try
+	for try in 1 2 3 4 5; do
+		"$SOFTHCA" run --private --strict -- "$@" >"$log.$try" 2>&1 && return
+	done
+	fail "$1 never passes a plain run: $(<"$log.5")"
+}
+
+# check_race EXAMPLE DISTURBANCE ID|- [ARGUMENT]
+check_race() {
+	local program=$SOFTHCA_BUILD/examples/$1 log=$TMP/$1.log report=$TMP/$1.jsonl
+	passes_plainly "${program}_broken" "${@:4}"
+	"$SOFTHCA" shake -n "$seeds" --report "$report" "${program}_fixed" "${@:4}" 2>"$log" ||
+		fail "$1_fixed: $(<"$log")"
+	expect_healthy "$report"
+	expect_status 1 "$SOFTHCA" shake -n 10 --report "$report" "${program}_broken" "${@:4}" 2>"$log"
+	expect_match "(exposed by|together with) $2:" "$log"
+	expect_match "run --private --shake --seed [0-9]+ .*$1_broken" "$log"
+	if [[ $3 != - ]]; then
+		expect_match "error: $3:" "$log"
+		expect_match "\"id\": *\"$3\".*\"severity\": *\"error\"" "$report"
+	fi
+}
+
+# These two wait for seconds without using a core, so the others run meanwhile.
+check_race poll_then_arm late-arm cq-event-missed &
+one_queue=$!
+check_race two_queues late-arm cq-event-missed &
+two_queues=$!
+
+check_race early_close held-ack peer-gone "$close_timeout"
+expect_match '"delivered": *"yes"' "$TMP/early_close.jsonl"
+check_race reused_buffer late-read buffer-reused-in-flight
+check_race early_send slow-rtr peer-not-ready
+check_race unplaced_write late-write -
+check_race completion_order held-ack -
+wait "$one_queue"
+wait "$two_queues"
