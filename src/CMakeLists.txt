@@ -25,8 +25,10 @@ add_library(preload SHARED)
 target_link_libraries(preload PRIVATE verbs shim)
 target_link_options(preload PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/verbs/exports.map LINKER:-z,nodelete
-  LINKER:--as-needed
-  $<$<NOT:$<BOOL:${SOFTHCA_SANITIZE}>>:LINKER:-z,defs>)
+  LINKER:--as-needed)
+if(NOT SOFTHCA_SANITIZE)
+  target_link_options(preload PRIVATE LINKER:-z,defs)
+endif()
 set_target_properties(preload PROPERTIES
   OUTPUT_NAME softhca
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/softhca
