@@ -27,6 +27,8 @@ struct traffic {
 struct node {
 	_Atomic bool present;
 	_Atomic bool up;
+	/* By an injected fault. Its port stays down. */
+	_Atomic bool removed;
 	uint8_t number;
 	uint8_t link;
 	/* An enum card. */
@@ -57,6 +59,8 @@ struct node {
 	/* Packets that could not leave, or that no queue pair took. */
 	_Atomic uint64_t send_discards;
 	_Atomic uint64_t receive_discards;
+	/* Packets that arrived with a bad checksum. */
+	_Atomic uint64_t receive_errors;
 	_Atomic uint64_t pkey_violations;
 	_Atomic uint64_t qkey_violations;
 	struct lock atomic_stripes[ATOMIC_STRIPES];
@@ -75,6 +79,11 @@ int node_find_gid(const struct node *node, const union ibv_gid *gid);
 /* Returns CAUSE_NONE, or why the attributes are refused, with a sentence in `why`. */
 enum cause node_build_route(const struct node *node, const struct ibv_ah_attr *attr,
 			    struct route *route, char *why, size_t room);
+
+static inline bool node_is_plugged_in(const struct node *node)
+{
+	return load_relaxed(&node->present) && !load_relaxed(&node->removed);
+}
 
 static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
 {

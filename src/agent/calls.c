@@ -5,6 +5,7 @@
 
 #include "agent/create.h"
 #include "agent/events.h"
+#include "agent/fault_orders.h"
 #include "agent/files.h"
 #include "agent/greetings.h"
 #include "agent/nodes.h"
@@ -87,6 +88,9 @@ static void call_create(struct client *client, const struct rpc_message *request
 
 	if (order->kind == OBJECT_CONTEXT && !nodes_include(&client->adapters, order->node))
 		error = refuse(&answer, -ENODEV, "this process has no node %u", order->node);
+	else if (order->kind == OBJECT_CONTEXT && !node_is_plugged_in(&fabric->nodes[order->node]))
+		error = refuse(&answer, -ENODEV, "`softhca fault` has removed node %u",
+			       order->node);
 	else
 		error = create_object(client->process, order,
 				      request->fd_count ? request->fds[0] : -1, &answer);
@@ -196,6 +200,7 @@ static const struct call {
 	[RPC_FILE_CALL] = { files_answer_call, ROLE_PROCESS, ANY_LENGTH },
 	[RPC_FILE_CLOSE] = { files_answer_close, ROLE_PROCESS, sizeof(struct rpc_file) },
 	[RPC_PORT] = { port_answer, ANY_ROLE, sizeof(struct rpc_port) },
+	[RPC_FAULT] = { fault_orders_answer, ROLE_TOOL, sizeof(struct rpc_fault) },
 	[RPC_WHY] = { why_answer, ROLE_TOOL, 0 },
 	[RPC_STATUS] = { status_answer, ROLE_TOOL, 0 },
 };

@@ -116,7 +116,8 @@ static bool make_room(struct capture *capture, size_t needed)
 	return true;
 }
 
-void capture_add(struct capture *capture, const struct packet *burst, const uint8_t *payload)
+void capture_add(struct capture *capture, const struct packet *burst, const uint8_t *payload,
+		 bool corrupt)
 {
 	struct timespec time;
 
@@ -134,6 +135,8 @@ void capture_add(struct capture *capture, const struct packet *burst, const uint
 		clock_gettime(CLOCK_REALTIME, &time);
 		capture->used += pcap_build_record(&packet, payload + (size_t)i * burst->mtu, &time,
 						   capture->buffer + capture->used);
+		if (corrupt)
+			frame_spoil(capture->link, capture->buffer + capture->used);
 	}
 	if (capture->used >= FLUSH_BYTES && !capture->watch.added)
 		capture_flush(capture);

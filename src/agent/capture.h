@@ -9,7 +9,8 @@ struct capture *capture_open(int fd, enum link_type link, uint64_t run);
 void capture_close(struct capture *capture);
 
 /* Cuts a burst into packets. After a failure, which the run is told of once, does nothing. */
-void capture_add(struct capture *capture, const struct packet *burst, const uint8_t *payload);
+void capture_add(struct capture *capture, const struct packet *burst, const uint8_t *payload,
+		 bool corrupt);
 
 /* The reader is so far behind that traffic has to wait for it. */
 bool capture_is_behind(const struct capture *capture);

@@ -67,10 +67,10 @@ static int greet_process(struct client *client, struct rpc_message *request, str
 
 static int greet_run(struct client *client, struct rpc_message *request, struct reason *reason)
 {
-	int error = runs_add(request->body, request->fd_count ? request->fds[0] : -1);
+	int error = runs_add(request->body, request->fd_count ? request->fds[0] : -1, reason);
 
 	if (error)
-		return reason_set_errno(reason, error, "the fabric's agent cannot take the run");
+		return error;
 	request->fds[0] = -1;
 	client->role = ROLE_RUN;
 	client_reply(client, 0, NULL, 0);

@@ -1,10 +1,24 @@
 #include "agent/gsi.h"
 
+#include <stdlib.h>
+#include <sys/queue.h>
+
 #include "agent/loop.h"
 #include "agent/tap.h"
 #include "agent/work.h"
 #include "progress/parcel.h"
 
+/* A datagram on its way. */
+struct passage {
+	struct datagram datagram;
+	uint32_t psn;
+	struct fate fate;
+	uint64_t due;
+	TAILQ_ENTRY(passage) link;
+};
+
+/* By `due`. */
+static TAILQ_HEAD(passages, passage) delayed = TAILQ_HEAD_INITIALIZER(delayed);
 static void (*listeners[UINT8_MAX + 1])(const struct datagram *datagram);
 static uint32_t next_psn[MAX_NODES];
 
@@ -15,13 +29,14 @@ static void due(struct timer *timer UNUSED)
 
 static struct timer timer = { .fire = due };
 
-void gsi_send(const struct datagram *datagram)
+static struct packet packet_of(const struct passage *passage, struct span *payload)
 {
-	struct node *node = &fabric->nodes[datagram->node];
-	struct span payload;
-	struct packet packet = {
+	const struct datagram *datagram = &passage->datagram;
+
+	span_of_buffer(payload, datagram->mad, MAD_BYTES);
+	return (struct packet){
 		.route = &datagram->route,
-		.payload = &payload,
+		.payload = payload,
 		.service = SERVICE_UD,
 		.operation = OP_SEND,
 		.flags = PACKET_ONLY,
@@ -29,21 +44,90 @@ void gsi_send(const struct datagram *datagram)
 		.mtu = MAD_BYTES,
 		.dest_qpn = datagram->dest_qpn,
 		.source_qpn = QPN_GENERAL_SERVICES,
-		.psn = next_psn[datagram->node]++ & PSN_MASK,
+		.psn = passage->psn,
 		.count = 1,
 		.length = MAD_BYTES,
 		.qkey = QKEY_GENERAL_SERVICES,
 	};
+}
 
-	span_of_buffer(&payload, datagram->mad, MAD_BYTES);
-	tap_datagram(datagram, &packet);
-	if (parcel_send(work_crank(), node, &packet, NULL) == VERDICT_LATER) {
+static void finish(const struct passage *passage)
+{
+	const struct fate *fate = &passage->fate;
+	struct node *node = &fabric->nodes[passage->datagram.node];
+	struct span payload;
+	struct packet packet = packet_of(passage, &payload);
+	bool left = true;
+
+	for (int copies = 1 + (fate->duplicated && !fate->lost); copies; copies--) {
+		tap_record_datagram(&passage->datagram, &packet, fate);
+		if (!fate->lost && !fate->corrupt)
+			left = parcel_send(work_crank(), node, &packet, NULL) != VERDICT_LATER;
+	}
+	if (!left) {
 		atomic_fetch_add(&node->send_discards, 1);
 	} else if (load_relaxed(&node->up)) {
 		node->traffic.sent_packets++;
 		node->traffic.sent_bytes += packet_wire_bytes(&packet);
 	}
-	timer_set(&timer, clock_now());
+}
+
+/* When the last of a process's delayed datagrams that keep their order is due, or 0. */
+static uint64_t last_due(uint32_t process)
+{
+	const struct passage *passage;
+
+	TAILQ_FOREACH_REVERSE(passage, &delayed, passages, link)
+	{
+		if (passage->datagram.process == process && !passage->fate.overtaken)
+			return passage->due;
+	}
+	return 0;
+}
+
+/* False when memory is short. */
+static bool postpone(const struct passage *passage)
+{
+	struct passage *copy = malloc(sizeof(*copy));
+	struct passage *before = TAILQ_LAST(&delayed, passages);
+
+	if (!copy)
+		return false;
+	*copy = *passage;
+	while (before && before->due > copy->due)
+		before = TAILQ_PREV(before, passages, link);
+	if (before)
+		TAILQ_INSERT_AFTER(&delayed, before, copy, link);
+	else
+		TAILQ_INSERT_HEAD(&delayed, copy, link);
+	return true;
+}
+
+void gsi_send(const struct datagram *datagram)
+{
+	struct passage passage = { .datagram = *datagram,
+				   .psn = next_psn[datagram->node]++ & PSN_MASK };
+	struct span payload;
+	struct packet packet = packet_of(&passage, &payload);
+	uint64_t now = clock_now();
+
+	tap_judge_datagram(datagram, &packet, &passage.fate);
+	passage.due = max_u64(last_due(datagram->process),
+			      passage.fate.delay ? now + passage.fate.delay : 0);
+	if (passage.fate.lost || !passage.due || !postpone(&passage))
+		finish(&passage);
+	timer_set(&timer, now);
+}
+
+static void finish_delayed(uint64_t now)
+{
+	for (struct passage *passage = TAILQ_FIRST(&delayed), *next; passage && passage->due <= now;
+	     passage = next) {
+		next = TAILQ_NEXT(passage, link);
+		TAILQ_REMOVE(&delayed, passage, link);
+		finish(passage);
+		free(passage);
+	}
 }
 
 void gsi_listen(uint8_t class, void (*receive)(const struct datagram *datagram))
@@ -63,11 +147,21 @@ static void take(const struct datagram *datagram)
 
 void gsi_deliver(void)
 {
-	timer_set(&timer, parcels_deliver(work_crank(), clock_now(), take));
+	finish_delayed(clock_now());
+	uint64_t again = parcels_deliver(work_crank(), clock_now(), take);
+
+	/* A delivery may have led to an answer that is delayed. */
+	timer_set(&timer,
+		  TAILQ_EMPTY(&delayed) ? again : min_u64(again, TAILQ_FIRST(&delayed)->due));
 }
 
 void gsi_stop(void)
 {
+	for (struct passage *passage = TAILQ_FIRST(&delayed), *next; passage; passage = next) {
+		next = TAILQ_NEXT(passage, link);
+		free(passage);
+	}
+	TAILQ_INIT(&delayed);
 	parcels_discard();
 	timer_set(&timer, NEVER);
 }

@@ -57,7 +57,8 @@ int nodes_hold(const struct adapters *adapters, struct reason *reason)
 		struct node *node = &fabric->nodes[number];
 
 		if (!load_relaxed(&node->present) || node->link != adapters->link ||
-		    node->profile != adapters->profile) {
+		    node->profile != adapters->profile ||
+		    (load_relaxed(&node->removed) && !holders[number])) {
 			node_init(node, number, adapters->link);
 			profile_apply(node, adapters->profile);
 		}

@@ -27,12 +27,20 @@ static void set_port(struct node *node, bool up)
 	tell_contexts(node, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
 }
 
+void port_remove_device(struct node *node)
+{
+	node->link_downs += atomic_exchange(&node->up, false);
+	atomic_store(&node->removed, true);
+	sysfs_refresh();
+	tell_contexts(node, IBV_EVENT_DEVICE_FATAL);
+}
+
 void port_answer(struct client *client, const struct rpc_message *request)
 {
 	const struct rpc_port *order = request->body;
 	struct reason reason = { 0 };
 
-	if (order->node >= MAX_NODES || !load_relaxed(&fabric->nodes[order->node].present)) {
+	if (order->node >= MAX_NODES || !node_is_plugged_in(&fabric->nodes[order->node])) {
 		reason_set(&reason, -ENODEV,
 			   "this fabric has no node %u; a run makes it with --node %u", order->node,
 			   order->node);

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "agent/attempts.h"
 #include "agent/capture.h"
+#include "agent/faults.h"
 
 /* The ids come from the environment, so they could form a loop. */
 enum {
@@ -13,30 +15,48 @@ enum {
 static LIST_HEAD(, run) runs;
 static uint64_t round_number;
 
-int runs_add(const struct rpc_hello *hello, int capture_fd)
+static void destroy(struct run *run)
+{
+	LIST_REMOVE(run, link);
+	faults_clear(run);
+	if (run->capture)
+		capture_close(run->capture);
+	free(run);
+}
+
+static int equip(struct run *run, const struct rpc_hello *hello, int capture_fd,
+		 struct reason *reason)
+{
+	struct rule_list rules = { 0 };
+
+	if (!memchr(hello->faults, '\0', sizeof(hello->faults)))
+		return reason_set(reason, -EINVAL, "the list of fault rules has no end");
+	int error = rules_parse(&rules, hello->faults, reason);
+
+	if (!error)
+		error = faults_add(run, &rules, reason);
+	if (error || capture_fd < 0)
+		return error;
+	run->capture = capture_open(capture_fd, hello->adapters.link, hello->run);
+	return run->capture ? 0 : reason_set_errno(reason, -ENOMEM, "cannot start the capture");
+}
+
+int runs_add(const struct rpc_hello *hello, int capture_fd, struct reason *reason)
 {
 	struct run *run = calloc(1, sizeof(*run));
 
-	if (run && capture_fd >= 0)
-		run->capture = capture_open(capture_fd, hello->adapters.link, hello->run);
-	if (!run || (capture_fd >= 0 && !run->capture)) {
-		free(run);
-		return -ENOMEM;
-	}
+	if (!run)
+		return reason_set_errno(reason, -ENOMEM, "the fabric's agent cannot take the run");
 	run->id = hello->run;
 	run->outer = hello->outer_run;
 	run->seed = hello->seed;
 	run->shake = hello->shake;
 	LIST_INSERT_HEAD(&runs, run, link);
-	return 0;
-}
+	int error = equip(run, hello, capture_fd, reason);
 
-static void destroy(struct run *run)
-{
-	LIST_REMOVE(run, link);
-	if (run->capture)
-		capture_close(run->capture);
-	free(run);
+	if (error)
+		destroy(run);
+	return error;
 }
 
 void runs_remove(uint64_t id)
@@ -53,6 +73,12 @@ void runs_stop(void)
 		next = LIST_NEXT(run, link);
 		destroy(run);
 	}
+	attempts_forget();
+}
+
+struct run *runs_first(void)
+{
+	return LIST_FIRST(&runs);
 }
 
 struct run *runs_find(uint64_t id)
@@ -73,8 +99,12 @@ void runs_rewind(void)
 
 void runs_visit(uint32_t process, void (*visit)(struct run *run, void *context), void *context)
 {
-	struct run *run = process ? runs_find(fabric->processes[process].run) : NULL;
+	if (process)
+		runs_visit_from(runs_find(fabric->processes[process].run), visit, context);
+}
 
+void runs_visit_from(struct run *run, void (*visit)(struct run *run, void *context), void *context)
+{
 	for (; run && run->visited != round_number; run = runs_find(run->outer)) {
 		run->visited = round_number;
 		visit(run, context);
@@ -83,7 +113,7 @@ void runs_visit(uint32_t process, void (*visit)(struct run *run, void *context),
 
 bool run_taps(const struct run *run)
 {
-	return run->capture || run->shake;
+	return run->capture || run->shake || run->fault_count;
 }
 
 bool runs_tap_any(void)

@@ -14,22 +14,27 @@ struct run {
 	uint64_t seed;
 	/* One bit for each enum disturbance. */
 	uint32_t shake;
+	struct injection *faults[MOST_RULES];
+	size_t fault_count;
 	/* For runs_visit(). */
 	uint64_t visited;
 	LIST_ENTRY(run) link;
 };
 
-/* Takes over `capture_fd`, which may be -1, if it succeeds. Returns 0 or -ENOMEM. */
-int runs_add(const struct rpc_hello *hello, int capture_fd);
+/* Takes over `capture_fd`, which may be -1, if it succeeds. Returns 0, or an error. */
+int runs_add(const struct rpc_hello *hello, int capture_fd, struct reason *reason);
 void runs_remove(uint64_t id);
 void runs_stop(void);
 
 struct run *runs_find(uint64_t id);
+/* The newest; `link` leads to the others. */
+struct run *runs_first(void);
 
 /* Visits, innermost first, each run around the process that has not been met since runs_rewind().
  */
 void runs_rewind(void);
 void runs_visit(uint32_t process, void (*visit)(struct run *run, void *context), void *context);
+void runs_visit_from(struct run *run, void (*visit)(struct run *run, void *context), void *context);
 
 /* Whether some run, or one at or around `id`, needs the agent to see every packet. */
 bool run_taps(const struct run *run);

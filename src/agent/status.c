@@ -81,6 +81,7 @@ static struct json_object *node_to_json(const struct node *node)
 	put_traffic(counters, &traffic);
 	member_number(counters, "send_discards", load_relaxed(&node->send_discards));
 	member_number(counters, "receive_discards", load_relaxed(&node->receive_discards));
+	member_number(counters, "receive_errors", load_relaxed(&node->receive_errors));
 	member_number(counters, "pkey_violations", load_relaxed(&node->pkey_violations));
 	member_number(counters, "qkey_violations", load_relaxed(&node->qkey_violations));
 	member_number(counters, "link_downs", node->link_downs);
@@ -235,8 +236,7 @@ static struct json_object *cq_to_json(uint32_t slot)
 	member_number(json, "capacity", cq->capacity);
 	member_number(json, "unpolled", min_u64(cq_depth(cq), cq->capacity));
 	member_text(json, "armed", armings[load_relaxed(&cq->arming) % ARRAY_SIZE(armings)]);
-	member_number(json, "unacknowledged_events",
-		      owed > 0 ? owed : 0);
+	member_number(json, "unacknowledged_events", owed > 0 ? owed : 0);
 	json_object_object_add(json, "overrun",
 			       json_object_new_boolean(load_relaxed(&cq->overrun)));
 	return json;

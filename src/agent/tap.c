@@ -2,10 +2,11 @@
 
 #include "agent/capture.h"
 #include "agent/cma.h"
-#include "agent/runs.h"
+#include "agent/faults.h"
 #include "agent/shake.h"
 #include "link/local.h"
 #include "link/multicast.h"
+#include "wire/cm_message.h"
 
 struct visit {
 	void (*function)(struct run *run, void *context);
@@ -15,6 +16,7 @@ struct visit {
 struct sighting {
 	const struct packet *packet;
 	const uint8_t *payload;
+	bool corrupt;
 };
 
 static void visit_member(struct qp *qp, void *context)
@@ -24,18 +26,28 @@ static void visit_member(struct qp *qp, void *context)
 	runs_visit(qp->object.process, visit->function, visit->context);
 }
 
-/* Each once: the sender's runs, and those of the QPs at which the packet arrives. */
-static void visit_runs(const struct qp *from, const struct packet *packet, struct visit visit)
+/* The QP that a packet is addressed to, if it is where the packet goes. */
+static struct qp *addressee(const struct packet *packet)
 {
 	const struct node *node = local_find_node(packet->route);
 	struct qp *to = qp_find(packet->dest_qpn);
+
+	return to && node == node_of(&to->object) && load_relaxed(&node->up) &&
+			       object_process(&to->object)
+		       ? to
+		       : NULL;
+}
+
+/* Each once: the sender's runs, and those of the QPs at which the packet arrives. */
+static void visit_runs(const struct qp *from, const struct packet *packet, struct visit visit)
+{
+	struct qp *to = addressee(packet);
 
 	runs_rewind();
 	runs_visit(from->object.process, visit.function, visit.context);
 	if (packet->dest_qpn == QPN_MULTICAST)
 		multicast_visit(packet->route, visit_member, &visit);
-	else if (to && node == node_of(&to->object) && load_relaxed(&node->up) &&
-		 object_process(&to->object))
+	else if (to)
 		visit_member(to, &visit);
 }
 
@@ -63,24 +75,65 @@ static void add_to_capture(struct run *run, void *context)
 	const struct sighting *sighting = context;
 
 	if (run->capture)
-		capture_add(run->capture, sighting->packet, sighting->payload);
+		capture_add(run->capture, sighting->packet, sighting->payload, sighting->corrupt);
 }
 
+static void count_damage(const struct packet *packet, const struct fate *fate)
+{
+	struct node *node = fate->corrupt && !fate->lost ? local_find_node(packet->route) : NULL;
+
+	if (node && load_relaxed(&node->up))
+		atomic_fetch_add(&node->receive_errors, packet->count);
+}
+
+/* A lost packet is seen whole, and only where it left. */
 static void record(const struct qp *from, const struct packet *packet, const uint8_t *payload,
-		   const struct fate *fate UNUSED)
+		   const struct fate *fate)
 {
-	visit_runs(from, packet,
-		   (struct visit){ add_to_capture, &(struct sighting){ packet, payload } });
+	struct sighting sighting = { packet, payload, fate->corrupt && !fate->lost };
+
+	count_damage(packet, fate);
+	if (fate->lost) {
+		runs_rewind();
+		runs_visit(from->object.process, add_to_capture, &sighting);
+	} else {
+		visit_runs(from, packet, (struct visit){ add_to_capture, &sighting });
+	}
 }
 
-static bool cuts(const struct qp *from UNUSED)
+static void note_faults(struct run *run, void *found)
 {
-	return false;
+	*(bool *)found |= run->fault_count > 0;
 }
 
+static bool cuts(const struct qp *from)
+{
+	const struct qp *peer = qp_find(from->attr.dest_qp_num & QPN_MASK);
+	bool found = false;
+
+	runs_rewind();
+	runs_visit(from->object.process, note_faults, &found);
+	if (peer && object_process(&peer->object))
+		runs_visit(peer->object.process, note_faults, &found);
+	return found;
+}
+
+/* Shaking stays within what a QP can bear, so it leaves alone what a fault has hit. */
 static void judge(const struct qp *from, const struct packet *packet, struct fate *fate)
 {
+	struct fate harm = { 0 };
+	struct trial trial = {
+		.packet = packet,
+		.node = node_of(&from->object),
+		.from = from,
+		.to = addressee(packet),
+		.fate = &harm,
+	};
+
 	shake_judge(from, packet, fate);
+	visit_runs(from, packet, (struct visit){ faults_judge, &trial });
+	if (harm.lost || harm.corrupt || harm.duplicated || harm.delay)
+		*fate = harm;
 }
 
 const struct tap agent_tap = {
@@ -91,16 +144,46 @@ const struct tap agent_tap = {
 	.record = record,
 };
 
-void tap_datagram(const struct datagram *datagram, const struct packet *packet)
+static bool is_tapped(const struct datagram *datagram)
 {
-	struct sighting sighting = { packet, datagram->mad };
+	return runs_tap_any() && load_relaxed(&fabric->nodes[datagram->node].up);
+}
 
-	if (!runs_tap_any() || !load_relaxed(&fabric->nodes[datagram->node].up))
-		return;
+static void visit_datagram_runs(const struct datagram *datagram, bool arrives, struct visit visit)
+{
 	const struct node *to = local_find_node(&datagram->route);
 
 	runs_rewind();
-	runs_visit(datagram->process, add_to_capture, &sighting);
-	if (to && load_relaxed(&to->up))
-		runs_visit(cma_addressee(to->number, datagram), add_to_capture, &sighting);
+	runs_visit(datagram->process, visit.function, visit.context);
+	if (arrives && to && load_relaxed(&to->up))
+		runs_visit(cma_addressee(to->number, datagram), visit.function, visit.context);
+}
+
+void tap_judge_datagram(const struct datagram *datagram, const struct packet *packet,
+			struct fate *fate)
+{
+	struct trial trial = { .packet = packet,
+			       .node = &fabric->nodes[datagram->node],
+			       .fate = fate };
+
+	if (!is_tapped(datagram))
+		return;
+	struct cm_message message;
+
+	if (cm_message_decode(&message, datagram->mad, MAD_BYTES) == 0) {
+		trial.cm_attribute = message.kind;
+		fate->delay = shake_cm_delay(datagram->process, trial.cm_attribute);
+	}
+	visit_datagram_runs(datagram, true, (struct visit){ faults_judge, &trial });
+}
+
+void tap_record_datagram(const struct datagram *datagram, const struct packet *packet,
+			 const struct fate *fate)
+{
+	struct sighting sighting = { packet, datagram->mad, fate->corrupt && !fate->lost };
+
+	count_damage(packet, fate);
+	if (is_tapped(datagram))
+		visit_datagram_runs(datagram, !fate->lost,
+				    (struct visit){ add_to_capture, &sighting });
 }

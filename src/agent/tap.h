@@ -1,4 +1,4 @@
-/* Finds the runs that a packet concerns, and hands it to their captures. */
+/* Finds the runs that a packet concerns, and hands it to their faults and captures. */
 #pragma once
 
 #include "progress/tap.h"
@@ -6,5 +6,8 @@
 
 extern const struct tap agent_tap;
 
-/* For a management datagram that is about to leave as `packet`. */
-void tap_datagram(const struct datagram *datagram, const struct packet *packet);
+/* As `judge` and `record` in struct tap, for a management datagram that leaves as `packet`. */
+void tap_judge_datagram(const struct datagram *datagram, const struct packet *packet,
+			struct fate *fate);
+void tap_record_datagram(const struct datagram *datagram, const struct packet *packet,
+			 const struct fate *fate);

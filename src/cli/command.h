@@ -73,7 +73,7 @@ struct command {
 	const char *name;
 	/* As the usage line shows them; NULL for a command that takes none. */
 	const char *operands;
-	/* The operands are files: options may follow them, and none means standard input. */
+	/* Options may follow the operands, and there may be none: for files, standard input. */
 	bool reads_files;
 	const char *summary;
 	const char *description;
@@ -88,6 +88,7 @@ extern const struct command shake_command;
 extern const struct command why_command;
 extern const struct command status_command;
 extern const struct command port_command;
+extern const struct command fault_command;
 extern const struct command explain_command;
 extern const struct command env_command;
 extern const struct command agent_command;

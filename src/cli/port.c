@@ -3,7 +3,7 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "cli/fabric.h"
+#include "cli/steering.h"
 #include "os/sys.h"
 #include "rpc/connect.h"
 
@@ -41,35 +41,13 @@ static int add_later_options(struct options *options, char **argv, struct reason
 	return error;
 }
 
-static int reach_agent(const struct choice *choice, struct reason *reason)
-{
-	struct rpc_hello hello = { .adapters = choice->settings.adapters };
-	struct rpc_message greeting = { .op = RPC_HELLO_TOOL,
-					.body = &hello,
-					.length = sizeof(hello) };
-
-	/* The run around us has no nodes until something asks for them. */
-	if (choice->same_fabric)
-		rpc_wake_run(choice->outer_run);
-	else
-		rpc_invite_runs(choice->settings.directory, 0);
-	int agent = rpc_connect(&choice->settings, false, &greeting, NULL, reason);
-
-	if (agent != -ENOENT)
-		return agent;
-	return reason_set(reason, agent,
-			  "no device is in use on the fabric %s; use this command inside a "
-			  "`softhca run`, or name its --fabric or --link",
-			  choice->settings.directory);
-}
-
 static int send_order(const struct choice *choice, struct rpc_port *order, struct reason *reason)
 {
 	const struct rpc_message request = { .op = RPC_PORT,
 					     .body = order,
 					     .length = sizeof(*order) };
 	struct rpc_message reply = { .body = reason, .length = sizeof(*reason) };
-	int agent = reach_agent(choice, reason);
+	int agent = steering_connect(choice, reason);
 
 	if (agent < 0)
 		return agent;

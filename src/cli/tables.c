@@ -76,6 +76,7 @@ static const struct table {
 		COLUMN("LID", "{/lid}"),
 		TRAFFIC,
 		COLUMN("DISCARDS OUT/IN", "{/counters/send_discards}/{/counters/receive_discards}"),
+		COLUMN("ERRORS", "{/counters/receive_errors}"),
 		COLUMN("PROFILE", "{/profile}"),
 		{ "GIDS", NULL, fill_gids },
 	} },

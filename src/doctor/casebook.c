@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "doctor/injury.h"
 #include "os/clock.h"
 #include "os/sys.h"
 
@@ -148,6 +149,7 @@ void casebook_add(const struct finding *finding, enum weight weight, uint64_t ti
 	if (!entry)
 		return;
 	entry->finding = *finding;
+	injury_mention(&entry->finding);
 	entry->finding.identity ^= book.salt;
 	entry->counts[weight] += times;
 	publish_entry(entry);

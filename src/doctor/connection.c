@@ -1,5 +1,6 @@
 /* Two ends that have found each other, and still cannot talk. */
 #include "doctor/diagnose.h"
+#include "doctor/injury.h"
 #include "doctor/mangling.h"
 
 static uint64_t send_site(const struct qp *qp)
@@ -189,6 +190,13 @@ static void explain_loss(struct finding *finding, const struct qp *qp, const str
 	       describe_qp(qp).text, describe_qp(peer).text);
 	finding_add_number(finding, "timeout", qp->attr.timeout);
 	finding_add_number(finding, "retry_cnt", qp->attr.retry_cnt);
+	if (injury_silencer(qp)) {
+		finding_distinguish_text(finding, injury_silencer(qp));
+		APPEND(finding->fix, "to outlast the fault, raise timeout or retry_cnt; if the "
+				     "program is meant to "
+				     "recover from this failure, run with --allow packet-loss");
+		return;
+	}
 	if (drop->cause == CAUSE_NONE) {
 		APPEND(finding->fix, "raise timeout or retry_cnt");
 		return;

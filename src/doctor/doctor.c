@@ -4,6 +4,7 @@
 #include "doctor/casebook.h"
 #include "doctor/failure.h"
 #include "doctor/fault.h"
+#include "doctor/injury.h"
 #include "doctor/mapping.h"
 #include "doctor/patient.h"
 #include "doctor/refusal.h"
@@ -185,6 +186,7 @@ void doctor_start(doctor_publish *publish)
 void doctor_stop(void)
 {
 	patients_forget();
+	injuries_forget();
 	watchdog_stop();
 	casebook_close();
 }

@@ -54,6 +54,8 @@ enum {
 	X(RNR_RETRIES_EXCEEDED, "rnr_retry", "wr_id")                                        \
 	X(REMOTE_NAK, "syndrome", "wr_id")                                                   \
 	X(CQ_OVERRUN, "cq", "entries", "flushing")                                           \
+	/* `softhca fault` has put `qpn` into ERR. */                                        \
+	X(INJECTED_FAULT, NULL)                                                              \
 	X(HOLDER_DIED, "process")                                                            \
 	/* The program, at `site`, polled the first failed completion of a QP. */            \
 	X(POLLED_FAILURE, "status", "wr_id", "is_receive", "cq", "closing")                  \

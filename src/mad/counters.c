@@ -25,8 +25,8 @@ const struct counter_format counter_formats[COUNTERS] = {
 };
 
 /*
- * The others count troubles of cables and switches, which this link does not have. That includes
- * receive errors: a sound packet that no queue pair takes is not one.
+ * The others count troubles of cables and switches, which this link does not have. A sound
+ * packet that no queue pair takes is not a receive error.
  */
 static void read_totals(const struct node *node, uint64_t totals[COUNTERS])
 {
@@ -34,6 +34,7 @@ static void read_totals(const struct node *node, uint64_t totals[COUNTERS])
 
 	memset(totals, 0, COUNTERS * sizeof(*totals));
 	totals[COUNTER_LINK_DOWNS] = node->link_downs;
+	totals[COUNTER_RECEIVE_ERRORS] = load_relaxed(&node->receive_errors);
 	totals[COUNTER_SEND_DISCARDS] = load_relaxed(&node->send_discards);
 	totals[COUNTER_RECEIVE_CONSTRAINT_ERRORS] = load_relaxed(&node->pkey_violations);
 	totals[COUNTER_SENT_WORDS] = traffic.sent_bytes / 4;

@@ -46,6 +46,8 @@ enum rpc_op {
 	RPC_WHY,
 	/* Nothing -> a file with the fabric's state, as one line of JSON. */
 	RPC_STATUS,
+	/* struct rpc_fault -> nothing, a struct reason, or for FAULT_LIST a file with the text. */
+	RPC_FAULT,
 	RPC_OPS,
 };
 
@@ -71,6 +73,19 @@ struct rpc_hello {
 struct rpc_port {
 	uint32_t node;
 	bool up;
+};
+
+enum fault_verb {
+	FAULT_ADD,
+	FAULT_CLEAR,
+	FAULT_LIST,
+};
+
+struct rpc_fault {
+	/* 0 for all. */
+	uint64_t run;
+	uint32_t verb;
+	char rules[RULE_LIST_TEXT];
 };
 
 struct rpc_welcome {

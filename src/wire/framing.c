@@ -112,3 +112,8 @@ size_t frame_build(const struct packet *packet, const uint8_t *payload,
 	return packet->route->link == LINK_IB ? build_native(packet, payload, frame)
 					      : build_roce(packet, payload, frame);
 }
+
+void frame_spoil(enum link_type link, uint8_t *end)
+{
+	end[link == LINK_IB ? -1 - VCRC_BYTES : -1] ^= 0xff;
+}

@@ -11,3 +11,6 @@ enum {
 /* For a packet whose `count` is 1. Returns the frame's size. */
 size_t frame_build(const struct packet *packet, const uint8_t *payload,
 		   uint8_t frame[LARGEST_FRAME]);
+
+/* Makes the invariant CRC of the frame that ends at `end` wrong. */
+void frame_spoil(enum link_type link, uint8_t *end);

@@ -1,0 +1,12 @@
+/* How often each half of a QP has sent a PSN, so that a packet sent again gets a fresh chance. */
+#pragma once
+
+#include "adapter/qp.h"
+
+/*
+ * Counts one sending, and returns how many went before; or, when that is too long ago to know, a
+ * number that it has not returned yet. `place` gets the PSN's distance from the half's first.
+ */
+uint32_t attempts_count(const struct qp *from, const struct packet *packet, uint32_t *place);
+
+void attempts_forget(void);
