@@ -110,6 +110,8 @@ register(cm trace/ib-debug 120 bash ${here}/cm/trace.sh ib debug)
 
 add_executable(subject cli/programs/subject.c)
 target_link_libraries(subject PRIVATE support)
+add_executable(ordeal cli/programs/ordeal.c)
+target_link_libraries(ordeal PRIVATE cm-helpers)
 file(GLOB scripts CONFIGURE_DEPENDS ${here}/cli/*.sh)
 foreach(script ${scripts})
   get_filename_component(name ${script} NAME_WE)

@@ -237,7 +237,7 @@ static void fill_qp(struct order *order)
 		return;
 	}
 	qp->qpn = numbers_choose_qpn();
-	qp->ordinal = fabric->processes[qp->object.process].qps_made++;
+	qp->ordinal = fabric->processes[order->process->slot].qps_made++;
 	qp->type = shape->type;
 	qp->service = shape->service;
 	qp->signal_all = request->queue.signal_all;

@@ -32,9 +32,14 @@ bool diagnose_link(struct finding *finding, const struct aim *aim, const struct 
 	add_end(finding, peer, peer->history.rtr_at);
 	APPEND(finding->message, "%s cannot reach %s, because the port of node %u is down",
 	       describe_qp(qp).text, describe_qp(peer).text, node);
-	APPEND(finding->fix,
-	       "bring it back with `softhca port %u up`; connect a QP that failed meanwhile again",
-	       node);
+	if (load_relaxed(&fabric->nodes[node].removed))
+		APPEND(finding->fix, "`softhca fault` has removed that device; if the program is "
+				     "meant to recover from this, run with --allow link-down");
+	else
+		APPEND(finding->fix,
+		       "bring it back with `softhca port %u up`; connect a QP that failed "
+		       "meanwhile again",
+		       node);
 	finding_add_number(finding, "node", node);
 	return true;
 }
