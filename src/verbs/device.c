@@ -100,10 +100,13 @@ EXPORT struct ibv_device **(ibv_get_device_list)(int *count)
 
 	if (!list)
 		return as_null(-ENOMEM);
+	int listed = 0;
+
 	for (unsigned int i = 0; i < present; i++)
-		list[i] = &devices[i].ibv;
+		if (!load_relaxed(&fabric->nodes[devices[i].node].removed))
+			list[listed++] = &devices[i].ibv;
 	if (count)
-		*count = (int)present;
+		*count = listed;
 	return list;
 }
 

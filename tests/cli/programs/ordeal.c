@@ -244,6 +244,11 @@ static void remove_device(uint64_t count UNUSED)
 	assert_false(is_readable(a->context->async_fd));
 	assert_null(ibv_open_device(b->context->device));
 	assert_int_equal(errno, ENODEV);
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+
+	assert_ptr_equal(devices[0], a->context->device);
+	assert_null(devices[1]);
+	ibv_free_device_list(devices);
 	expect_failure(IBV_WC_RETRY_EXC_ERR);
 }
 
