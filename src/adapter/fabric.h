@@ -25,6 +25,8 @@ struct fabric {
 	struct work_set work;
 	struct evidence_ring evidence;
 
+	/* One bit for each node that has sockets. */
+	OWN_LINE _Atomic uint64_t networked[(MAX_NODES + 63) / 64];
 	struct node nodes[MAX_NODES];
 	struct worker workers[MAX_WORKERS];
 	struct process processes[MAX_PROCESSES];
@@ -36,6 +38,7 @@ struct fabric {
 	struct cq cqs[MAX_CQS];
 	struct srq srqs[MAX_SRQS];
 	struct qp qps[MAX_QPS];
+	struct net nets[MAX_NODES];
 	_Atomic uint32_t key_slots[KEY_INDEX_SIZE];
 	_Atomic uint32_t qpn_slots[QPN_INDEX_SIZE];
 };
@@ -88,4 +91,9 @@ static inline struct send_wqe *send_wqe_at(const struct qp *qp, uint32_t positio
 static inline struct node *node_of(const struct object *object)
 {
 	return &fabric->nodes[object->node];
+}
+
+static inline bool node_is_networked(const struct node *node)
+{
+	return load_acquire(&fabric->networked[node->number / 64]) >> node->number % 64 & 1;
 }

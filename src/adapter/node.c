@@ -3,6 +3,8 @@
 #include <endian.h>
 #include <stdio.h>
 
+#include "adapter/net.h"
+
 #define LINK_LOCAL_PREFIX 0xfe80000000000000ULL
 /* A locally administered identifier, which belongs to no vendor. */
 #define VENDOR_ID 0x025348U
@@ -219,6 +221,7 @@ enum cause node_build_route(const struct node *node, const struct ibv_ah_attr *a
 	if (cause)
 		return cause;
 	route->global = true;
+	route->remote = node_reaches_by_network(node, &attr->grh.dgid);
 	route->sgid = node->gids[attr->grh.sgid_index];
 	route->dgid = attr->grh.dgid;
 	route->flow_label = attr->grh.flow_label & 0xfffff;

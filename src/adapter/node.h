@@ -85,6 +85,12 @@ static inline bool node_is_plugged_in(const struct node *node)
 	return load_relaxed(&node->present) && !load_relaxed(&node->removed);
 }
 
+static inline void traffic_count_arrival(struct traffic *traffic, const struct packet *packet)
+{
+	traffic->received_packets += packet->count;
+	traffic->received_bytes += packet_wire_bytes(packet);
+}
+
 static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
 {
 	return 128U << mtu;

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "adapter/io.h"
-#include "adapter/node.h"
+#include "adapter/net.h"
 #include "adapter/queue.h"
 
 enum {
@@ -47,6 +47,9 @@ struct requester {
 	/* RNR NAKs since the last progress. */
 	uint32_t rnr_naks;
 	uint64_t retransmissions;
+	/* How often it has gone back for a loss. */
+	uint32_t retries;
+	struct charge charge;
 	struct repeats repeats;
 	struct traffic traffic;
 };

@@ -8,6 +8,7 @@
 #include "agent/fault_orders.h"
 #include "agent/files.h"
 #include "agent/greetings.h"
+#include "agent/net.h"
 #include "agent/nodes.h"
 #include "agent/port.h"
 #include "agent/processes.h"
@@ -194,6 +195,7 @@ static const struct call {
 	[RPC_DESTROY] = { call_destroy, ROLE_PROCESS, sizeof(struct rpc_object) },
 	[RPC_RESIZE] = { call_resize, ROLE_PROCESS, sizeof(struct rpc_resize) },
 	[RPC_DESCRIPTOR] = { call_descriptor, ROLE_PROCESS, sizeof(struct rpc_object) },
+	[RPC_SOCKETS] = { net_answer, ROLE_PROCESS, 0 },
 	[RPC_MULTICAST] = { call_multicast, ROLE_PROCESS, sizeof(struct rpc_multicast) },
 	[RPC_ASYNC_EVENT] = { call_async_event, ROLE_PROCESS, sizeof(struct rpc_object) },
 	[RPC_FILE_OPEN] = { files_answer_open, ROLE_PROCESS, sizeof(struct rpc_file_open) },

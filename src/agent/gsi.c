@@ -6,6 +6,7 @@
 #include "agent/loop.h"
 #include "agent/tap.h"
 #include "agent/work.h"
+#include "progress/outbound.h"
 #include "progress/parcel.h"
 
 /* A datagram on its way. */
@@ -62,7 +63,8 @@ static void finish(const struct passage *passage)
 	for (int copies = 1 + (fate->duplicated && !fate->lost); copies; copies--) {
 		tap_record_datagram(&passage->datagram, &packet, fate);
 		if (!fate->lost && !fate->corrupt)
-			left = parcel_send(work_crank(), node, &packet, NULL) != VERDICT_LATER;
+			left = (packet.route->remote ? outbound_send : parcel_send)(
+				       work_crank(), node, &packet, NULL) != VERDICT_LATER;
 	}
 	if (!left) {
 		atomic_fetch_add(&node->send_discards, 1);
@@ -111,7 +113,9 @@ void gsi_send(const struct datagram *datagram)
 	struct packet packet = packet_of(&passage, &payload);
 	uint64_t now = clock_now();
 
-	tap_judge_datagram(datagram, &packet, &passage.fate);
+	passage.datagram.route.remote =
+		node_reaches_by_network(&fabric->nodes[datagram->node], &datagram->route.dgid);
+	tap_judge_datagram(&passage.datagram, &packet, &passage.fate);
 	passage.due = max_u64(last_due(datagram->process),
 			      passage.fate.delay ? now + passage.fate.delay : 0);
 	if (passage.fate.lost || !passage.due || !postpone(&passage))

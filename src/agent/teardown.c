@@ -11,6 +11,7 @@
 #include "agent/xrc.h"
 #include "doctor/doctor.h"
 #include "link/multicast.h"
+#include "progress/inbound.h"
 #include "progress/transition.h"
 
 /* Each before what it may depend on, so that one pass frees all that is quiet. */
@@ -28,6 +29,8 @@ static void revoke_object(struct record *record)
 {
 	if (!object_is_live(record->object))
 		return;
+	if (record->kind == OBJECT_QP && record_qp(record)->route.remote)
+		inbound_pay(work_crank(), &fabric->nets[record->node]);
 	work_drain_evidence();
 	doctor_object_ending(record->kind, record->object, clock_now());
 	/* Sequentially consistent: a user publishes its hold, then checks this. */

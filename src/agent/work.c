@@ -5,6 +5,7 @@
 
 #include "agent/events.h"
 #include "agent/gsi.h"
+#include "agent/net.h"
 #include "agent/tap.h"
 #include "doctor/doctor.h"
 #include "os/sys.h"
@@ -34,7 +35,9 @@ static void turn_due(struct timer *timer UNUSED)
 {
 }
 
-static struct descriptors descriptors = { .borrow = borrow, .give_back = give_back };
+static struct descriptors descriptors = { .borrow = borrow,
+					  .give_back = give_back,
+					  .port = net_port };
 static struct watch doorbell = { .ready = doorbell_rang, .fd = -1 };
 static struct timer turn_timer = { .fire = turn_due };
 static struct crank crank;
@@ -52,6 +55,7 @@ void work_stop(void)
 {
 	gsi_stop();
 	flights_discard();
+	crank_finish(&crank);
 	loop_unwatch(&doorbell);
 	sys_close(doorbell.fd);
 	doorbell.fd = -1;
@@ -88,8 +92,13 @@ void work_drain_evidence(void)
 static void serve_qp(struct timer *timer)
 {
 	struct record *record = container_of(timer, struct record, timer);
+	struct qp *qp = record_qp(record);
+	uint64_t deadline = load_relaxed(&qp->agent_deadline), now = clock_now();
 
-	timer_set(timer, progress_serve_qp(&crank, record_qp(record), clock_now()));
+	/* An answer that waits in our own socket is not late. */
+	if (unlikely(qp->route.remote) && deadline && deadline <= now)
+		net_catch_up(node_of(&qp->object));
+	timer_set(timer, progress_serve_qp(&crank, qp, now));
 	events_collect(record);
 	drain_evidence();
 }
@@ -110,6 +119,11 @@ static void visit(enum object_kind kind, uint32_t slot)
 	events_collect(record);
 }
 
+void work_serve_qp(uint32_t slot)
+{
+	visit(OBJECT_QP, slot);
+}
+
 void work_serve(void)
 {
 	work_set_drain(&fabric->work, visit);
@@ -124,6 +138,7 @@ void work_turn(void)
 	/* A process adds work or evidence, fences, then reads this: one of us sees the other. */
 	store_relaxed(&fabric->agent_asleep, true);
 	full_fence();
+	net_serve();
 	bool idle = drain_evidence() && work_set_is_empty(&fabric->work);
 
 	if (!idle)

@@ -13,6 +13,8 @@ int work_doorbell(void);
 
 /* Serves each object in the work set once. */
 void work_serve(void);
+/* Does nothing if the slot holds no live QP. */
+void work_serve_qp(uint32_t slot);
 /* Hands the doctor the evidence that is ready. */
 void work_drain_evidence(void);
 

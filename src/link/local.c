@@ -2,16 +2,13 @@
 
 struct node *local_find_node(const struct route *route)
 {
-	/* Every GID of a node ends in its number. */
-	unsigned int number = route->link == LINK_IB ? route->dlid : route->dgid.raw[15];
+	struct node *node = NULL;
 
-	if (number >= MAX_NODES)
-		return NULL;
-	struct node *node = &fabric->nodes[number];
-
-	if (!load_acquire(&node->present) || node->link != route->link)
-		return NULL;
-	return route->link == LINK_IB || node_find_gid(node, &route->dgid) >= 0 ? node : NULL;
+	if (route->link != LINK_IB)
+		node = node_with_gid(&route->dgid);
+	else if (route->dlid < MAX_NODES)
+		node = &fabric->nodes[route->dlid];
+	return node && load_acquire(&node->present) && node->link == route->link ? node : NULL;
 }
 
 static enum cause check_path(struct io *io, const struct node *from, const struct node *to,

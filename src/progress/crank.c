@@ -47,6 +47,13 @@ void crank_init(struct crank *crank, uint32_t process, uint32_t worker, int door
 	};
 }
 
+void crank_finish(struct crank *crank)
+{
+	if (crank->outbox)
+		sys(SYS_munmap, crank->outbox, NET_BATCH_BYTES);
+	crank->outbox = NULL;
+}
+
 void crank_ring(struct crank *crank)
 {
 	if (likely(!crank->io.wake_agent))

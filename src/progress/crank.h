@@ -1,7 +1,7 @@
 /* One thread's means of making progress: its worker, and its ways into other processes. */
 #pragma once
 
-#include "adapter/fabric.h"
+#include "link/udp.h"
 
 /* The descriptors of a process's memory (OBJECT_PROCESS) or of a channel (OBJECT_CHANNEL). */
 struct descriptors {
@@ -11,6 +11,8 @@ struct descriptors {
 	void (*give_back)(enum object_kind kind, const struct object *object, bool broken);
 	/* The agent's only: the process turned out to be gone. Called with locks held. */
 	void (*process_gone)(uint32_t process);
+	/* The node's sockets, or NULL when they are not at hand. */
+	const struct udp_port *(*port)(const struct node *node);
 };
 
 struct crank {
@@ -20,13 +22,19 @@ struct crank {
 	int doorbell;
 	/* The agent's only; see progress/tap.h. */
 	const struct tap *tap;
-	/* When the tap will let go of the burst that it last held back, or 0. */
+	/* When the burst that was last held back may go, or 0. */
 	uint64_t resume_at;
+	/* The agent's only: the QP whose turn it is at its path's window. */
+	const struct qp *first_in_line;
+	/* NET_BATCH_BYTES, mapped when first needed. */
+	uint8_t *outbox;
 };
 
 /* `process` is PROCESS_AGENT in the agent. `worker` comes from fabric_take_worker(). */
 void crank_init(struct crank *crank, uint32_t process, uint32_t worker, int doorbell,
 		const struct descriptors *descriptors);
+
+void crank_finish(struct crank *crank);
 
 /*
  * Wakes the agent if `io.wake_agent` asks for it. The progress_ functions do this themselves.

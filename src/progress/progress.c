@@ -122,7 +122,7 @@ static bool is_stopped(const struct process *process)
 /* Our own lateness spends no retry, and nor does a peer that sits in a debugger. */
 static bool timer_must_wait(const struct qp *qp)
 {
-	const struct qp *peer = qp_find(qp->attr.dest_qp_num);
+	const struct qp *peer = qp->route.remote ? NULL : qp_find(qp->attr.dest_qp_num);
 
 	if (flight_excuses(qp) || (peer && flight_excuses(peer)))
 		return true;

@@ -58,6 +58,8 @@ static void break_locks(struct io *io, uint32_t process)
 			lock_drop(&srq->lock);
 	}
 	for (struct node *node = fabric->nodes; node < fabric->nodes + MAX_NODES; node++) {
+		if (node_is_networked(node) && held_by(&fabric->nets[node->number].lock, process))
+			lock_drop(&fabric->nets[node->number].lock);
 		for (int i = 0; atomic_load(&node->present) && i < ATOMIC_STRIPES; i++) {
 			if (held_by(&node->atomic_stripes[i], process))
 				lock_drop(&node->atomic_stripes[i]);

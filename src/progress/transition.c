@@ -1,6 +1,7 @@
 #include "progress/transition.h"
 
 #include "os/clock.h"
+#include "progress/outbound.h"
 #include "progress/progress.h"
 #include "transport/transport.h"
 
@@ -195,6 +196,7 @@ void transition_end(struct crank *crank, struct qp *qp)
 	struct io *io = &crank->io;
 	bool unfinished = load_relaxed(&qp->requester.done) != load_acquire(&qp->sends.posted);
 
+	outbound_settle(io, qp);
 	lock_drop(&qp->responder.lock);
 	while (!lock_release(&qp->requester.lock, io->number))
 		unfinished = true;
@@ -208,5 +210,6 @@ bool transition_retire(struct crank *crank, struct qp *qp)
 	if (lock_holder(&qp->requester.lock) || lock_holder(&qp->responder.lock))
 		return false;
 	responder_forget_receive(&crank->io, qp);
+	outbound_settle(&crank->io, qp);
 	return true;
 }

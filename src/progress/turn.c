@@ -1,8 +1,10 @@
 #include "progress/turn.h"
 
 #include "link/local.h"
+#include "link/window.h"
 #include "progress/copy.h"
 #include "progress/flight.h"
+#include "progress/outbound.h"
 #include "progress/parcel.h"
 
 enum {
@@ -26,7 +28,20 @@ static uint32_t burst_packets(const struct turn *turn, const struct qp *qp)
 {
 	if (unlikely(turn->crank->tap) && turn->crank->tap->cuts(qp))
 		return 1;
+	if (unlikely(qp->route.remote) && qp->mtu)
+		return outbound_burst(qp);
 	return qp->mtu ? BURST_BYTES >> __builtin_ctz(qp->mtu) : 1;
+}
+
+void turn_leave_receiver(struct turn *turn)
+{
+	struct io *io = &turn->crank->io;
+	struct qp *qp = turn->receiver;
+
+	do
+		responder_flush(io, qp);
+	while (!lock_release(&qp->responder.lock, io->number));
+	turn->receiver = NULL;
 }
 
 void turn_release_receiver(struct turn *turn)
@@ -38,10 +53,7 @@ void turn_release_receiver(struct turn *turn)
 		return;
 	bool owes = responder_owes_reply(qp);
 
-	do
-		responder_flush(io, qp);
-	while (!lock_release(&qp->responder.lock, io->number));
-	turn->receiver = NULL;
+	turn_leave_receiver(turn);
 	if (unlikely(owes) && !(turn->stuck && crank_is_agent(turn->crank) && !turn->sender))
 		io_request_agent(io, OBJECT_QP, &qp->object);
 }
@@ -94,12 +106,6 @@ static struct qp *destination(struct io *io, struct node *from, const struct pac
 	return to;
 }
 
-static void count_arrival(struct traffic *receiving, const struct packet *packet)
-{
-	receiving->received_packets += packet->count;
-	receiving->received_bytes += packet_wire_bytes(packet);
-}
-
 /* `receiving` is NULL for a packet that reached no QP. */
 static void count(struct turn *turn, const struct qp *from, struct traffic *sending,
 		  struct traffic *receiving, const struct packet *packet)
@@ -115,6 +121,14 @@ static void count(struct turn *turn, const struct qp *from, struct traffic *send
 	}
 	sending->sent_packets += packet->count;
 	sending->sent_bytes += bytes;
+}
+
+static void count_departure(struct turn *turn, struct qp *from, const struct packet *packet)
+{
+	count(turn, from,
+	      operation_is_response(packet->operation) ? &from->responder.traffic
+						       : &from->requester.traffic,
+	      NULL, packet);
 }
 
 static bool is_final(enum verdict verdict)
@@ -139,9 +153,22 @@ static COLD enum verdict complete_elsewhere(struct turn *turn, struct qp *to,
 	return verdict;
 }
 
+static enum verdict carry_out(struct turn *turn, struct qp *from, const struct packet *packet,
+			      struct repeats *repeats)
+{
+	enum verdict verdict = outbound_send(turn->crank, node_of(&from->object), packet, repeats);
+
+	if (is_final(verdict))
+		count_departure(turn, from, packet);
+	return verdict;
+}
+
 static enum verdict carry_response(struct turn *turn, const struct packet *packet)
 {
 	struct qp *from = turn->receiver;
+
+	if (unlikely(packet->route->remote))
+		return carry_out(turn, from, packet, &from->responder.repeats);
 	struct qp *to = destination(&turn->crank->io, node_of(&from->object), packet,
 				    &from->responder.repeats);
 	enum verdict verdict = VERDICT_DROPPED;
@@ -156,14 +183,6 @@ static enum verdict carry_response(struct turn *turn, const struct packet *packe
 }
 
 typedef enum verdict carrier(struct turn *turn, const struct packet *packet);
-
-static void count_departure(struct turn *turn, struct qp *from, const struct packet *packet)
-{
-	count(turn, from,
-	      operation_is_response(packet->operation) ? &from->responder.traffic
-						       : &from->requester.traffic,
-	      NULL, packet);
-}
 
 /* The tap judges a burst once, so from then on it is ours: what cannot arrive now is in flight. */
 static enum verdict carry_past_tap(struct turn *turn, struct qp *from, struct burst *burst,
@@ -231,6 +250,9 @@ static enum verdict carry_request(struct turn *turn, const struct packet *packet
 	struct io *io = &turn->crank->io;
 	struct qp *from = turn->sender;
 	struct repeats *repeats = &from->requester.repeats;
+
+	if (unlikely(packet->route->remote))
+		return carry_out(turn, from, packet, repeats);
 	bool by_parcel = unlikely(needs_parcel(packet));
 	struct qp *to = by_parcel ? NULL : destination(io, node_of(&from->object), packet, repeats);
 	enum verdict verdict = VERDICT_DROPPED;
@@ -275,6 +297,9 @@ static bool send_burst(struct turn *turn)
 	uint32_t mark = io_mark(io);
 	struct burst burst;
 	bool sent = requester_next(io, qp, burst_packets(turn, qp), &burst);
+	bool remote = sent && unlikely(burst.packet.route->remote);
+
+	sent = sent && (!remote || outbound_admits(turn, &burst.packet));
 	enum verdict verdict = sent ? carry(turn, qp, &burst, carry_request) : VERDICT_DROPPED;
 
 	io_release(io, mark);
@@ -284,11 +309,14 @@ static bool send_burst(struct turn *turn)
 		turn->stuck = true;
 	else if (sent)
 		requester_sent(io, qp, &burst.packet);
+	if (remote && sent && is_final(verdict) && service_is_reliable(qp->service))
+		window_charge(qp, &burst.packet);
 	return sent && is_final(verdict);
 }
 
 void turn_send(struct turn *turn)
 {
+	outbound_settle(&turn->crank->io, turn->sender);
 	while (!turn_is_over(turn)) {
 		if (unlikely(!qp_is_open(turn->sender))) {
 			turn->stuck = true;
@@ -313,6 +341,8 @@ enum verdict turn_arrive(struct crank *crank, struct node *from, const struct pa
 	bool is_response = operation_is_response(packet->operation);
 	enum verdict verdict = VERDICT_LATER;
 
+	if (packet->route->remote)
+		return outbound_send(crank, from, packet, &repeats);
 	if (needs_parcel(packet))
 		return parcel_send(crank, from, packet, &repeats);
 	struct qp *to = destination(io, from, packet, &repeats);
@@ -325,8 +355,8 @@ enum verdict turn_arrive(struct crank *crank, struct node *from, const struct pa
 		verdict = responder_receive(io, to, packet);
 	io_release(io, mark);
 	if (is_final(verdict))
-		count_arrival(is_response ? &to->requester.traffic : &to->responder.traffic,
-			      packet);
+		traffic_count_arrival(is_response ? &to->requester.traffic : &to->responder.traffic,
+				      packet);
 	turn_release_receiver(&turn);
 	return verdict;
 }

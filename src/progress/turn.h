@@ -31,7 +31,10 @@ bool turn_take_receiver(struct turn *turn, struct qp *qp, uint32_t qpn);
 /* Sends the replies that `receiver` owes. */
 void turn_reply(struct turn *turn);
 
-/* Flushes the receive half if need be, and unlocks it. What is left is the agent's. */
+/* Flushes the receive half if need be, and unlocks it. */
+void turn_leave_receiver(struct turn *turn);
+
+/* The same if one is held; the replies that it still owes are the agent's. */
 void turn_release_receiver(struct turn *turn);
 
 /* In the agent, with no lock held: delivers a packet that left `from` earlier. */

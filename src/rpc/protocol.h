@@ -32,6 +32,8 @@ enum rpc_op {
 	RPC_RESIZE,
 	/* struct rpc_object -> the descriptor of a process's memory, or of a channel. */
 	RPC_DESCRIPTOR,
+	/* Nothing -> the UDP sockets of the process's node. */
+	RPC_SOCKETS,
 	/* struct rpc_object, a context -> struct rpc_async_event, or -EAGAIN. */
 	RPC_ASYNC_EVENT,
 	/* struct rpc_multicast -> nothing. */

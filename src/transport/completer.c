@@ -36,6 +36,9 @@ static void advance(struct io *io, struct qp *qp, uint32_t psn)
 	requester->deadline = 0;
 	if (psn == psn_add(wqe->first_psn, wqe->packets))
 		sends_complete(io, qp, IBV_WC_SUCCESS, CAUSE_NONE);
+	else if (wqe->operation == OP_READ && requester->reads_in_flight &&
+		 psn_distance(wqe->first_psn, psn) % sends_read_piece(qp) == 0)
+		requester->reads_in_flight--;
 }
 
 /* Acknowledges up to `end`. False when a READ or an atomic before it still lacks its answer. */

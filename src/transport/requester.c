@@ -138,9 +138,12 @@ static bool build_burst(struct io *io, struct qp *qp, const struct send_wqe *wqe
 
 	address_packet(qp, wqe, packet);
 	if (operation_reads(wqe->operation)) {
+		uint32_t piece = sends_read_piece(qp);
+
 		packet->flags = PACKET_ONLY | ack_request;
 		packet->address += offset;
-		packet->dma_length -= offset;
+		packet->dma_length =
+			min_u64(wqe->length - offset, (uint64_t)(piece - sent % piece) * qp->mtu);
 		return true;
 	}
 	packet->count = min_u64(left, most);
@@ -228,6 +231,7 @@ bool requester_next(struct io *io, struct qp *qp, uint32_t most, struct burst *b
 void requester_sent(struct io *io, struct qp *qp, const struct packet *packet)
 {
 	struct requester *requester = &qp->requester;
+	const struct send_wqe *wqe = send_wqe_at(qp, requester->next);
 	uint32_t psns = packet->count;
 
 	if (operation_reads(packet->operation)) {
@@ -239,7 +243,7 @@ void requester_sent(struct io *io, struct qp *qp, const struct packet *packet)
 	requester->next_psn = psn_add(packet->psn, psns);
 	if (psn_compare(requester->next_psn, requester->unsent_psn) > 0)
 		requester->unsent_psn = requester->next_psn;
-	if (packet->flags & PACKET_LAST)
+	if (requester->next_psn == psn_add(wqe->first_psn, wqe->packets))
 		requester->next++;
 	if (service_is_reliable(qp->service)) {
 		requester->wait = REQUESTER_AWAITS_ACK;

@@ -84,6 +84,7 @@ COLD void sends_retry(struct io *io, struct qp *qp)
 		return;
 	}
 	requester->retries_left--;
+	requester->retries++;
 	requester->recovering = true;
 	sends_rewind(qp);
 }

@@ -8,6 +8,15 @@ static inline bool sends_outstanding(const struct requester *requester)
 	return requester->unacknowledged_psn != requester->unsent_psn;
 }
 
+/*
+ * Nothing slows a READ's responses down, so across a network a long READ is asked for in pieces of
+ * this many packets. A repeated request must stay within its first one, so they never change.
+ */
+static inline uint32_t sends_read_piece(const struct qp *qp)
+{
+	return unlikely(qp->route.remote) ? 64 * KIB / qp->mtu : PSN_WINDOW;
+}
+
 /* Completes the oldest request. */
 void sends_complete(struct io *io, struct qp *qp, enum ibv_wc_status status, enum cause cause);
 

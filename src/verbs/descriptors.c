@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "os/sys.h"
+#include "verbs/network.h"
 #include "verbs/spin.h"
 #include "verbs/thread.h"
 
@@ -102,7 +103,9 @@ static void give_back(enum object_kind kind, const struct object *object, bool b
 	spin_unlock(&cache.lock);
 }
 
-const struct descriptors cached_descriptors = { .borrow = borrow, .give_back = give_back };
+const struct descriptors cached_descriptors = { .borrow = borrow,
+						.give_back = give_back,
+						.port = network_port_of };
 
 /* The key's own entry, so that no key has two; else the one idle for longest. NULL if in use. */
 static struct entry *choose_victim(uint32_t key)

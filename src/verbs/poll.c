@@ -1,5 +1,6 @@
 /* Polling and arming a completion queue. */
 #include "verbs/cq.h"
+#include "verbs/network.h"
 #include "verbs/operations.h"
 #include "verbs/shake.h"
 #include "verbs/site.h"
@@ -101,6 +102,8 @@ static inline __attribute__((always_inline)) int poll_queue(struct user_cq *cq, 
 	idle_before_poll(&this_thread.idleness);
 	int count = take_completions(cq, wanted, completions, timestamp, caller);
 
+	if (unlikely(network_port.node) && !count && network_poll())
+		count = take_completions(cq, wanted, completions, timestamp, caller);
 	idle_note_poll(&this_thread.idleness, count == 0);
 	if (count) {
 		store_relaxed(&cq->shared->poller, thread_id());
@@ -139,5 +142,6 @@ int verbs_req_notify_cq(struct ibv_cq *ibv_cq, int solicited_only)
 		shake_before_arming(cq->shared, CALLER);
 	__atomic_store_n(&cq->shared->armed_at, (uintptr_t)CALLER, __ATOMIC_RELAXED);
 	cq_arm(cq->shared, solicited_only);
+	network_leave();
 	return 0;
 }

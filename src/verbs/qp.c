@@ -3,6 +3,7 @@
 
 #include "progress/transition.h"
 #include "verbs/cq.h"
+#include "verbs/network.h"
 #include "verbs/qp_attributes.h"
 #include "verbs/shake.h"
 #include "verbs/site.h"
@@ -21,6 +22,7 @@ static void sweep_completions(const struct ibv_qp *qp)
 static bool apply(struct crank *crank, struct user_qp *qp, enum ibv_qp_state checked,
 		  const struct ibv_qp_attr *attr, int mask, uint64_t site)
 {
+	network_leave();
 	transition_begin(crank, qp->shared, site);
 	bool unchanged = qp_state(qp->shared) == checked;
 

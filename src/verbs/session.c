@@ -12,6 +12,7 @@
 #include "rpc/connect.h"
 #include "verbs/descriptors.h"
 #include "verbs/handle.h"
+#include "verbs/network.h"
 #include "verbs/site.h"
 
 /* Between the program's heap and the kernel's choices, and clear of the sanitizers' areas. */
@@ -44,6 +45,7 @@ static void forget_parent(void)
 	session.socket = -1;
 	session.doorbell = -1;
 	store_relaxed(&session.lost, false);
+	network_port.node = NULL;
 	descriptors_forget();
 	handles_forget();
 	sites_forget();
@@ -58,6 +60,7 @@ static void after_fork_in_child(void)
 	sys_close(session.socket);
 	sys_close(session.doorbell);
 	descriptors_close_all();
+	network_close();
 	forget_parent();
 }
 
@@ -160,6 +163,15 @@ __attribute__((destructor)) static void hide_fabric_from_valgrind(void)
 	sys(SYS_mprotect, fabric_at(start), FABRIC_BYTES - start, PROT_NONE);
 }
 
+static void fetch_sockets(struct node *node)
+{
+	struct rpc_message reply = { 0 };
+
+	if (node_is_networked(node) &&
+	    !rpc_call(session.socket, &(struct rpc_message){ .op = RPC_SOCKETS }, &reply))
+		network_adopt(node, reply.fds, reply.fd_count);
+}
+
 static int enter_fabric(struct reason *reason)
 {
 	struct rpc_welcome welcome = { 0 };
@@ -184,6 +196,7 @@ static int enter_fabric(struct reason *reason)
 	snprintf(root, sizeof(root), "%s/%.*s", settings.fabric, (int)sizeof(welcome.view),
 		 welcome.view);
 	lifeline_hold(&session.process->lifeline);
+	fetch_sockets(&fabric->nodes[settings.adapters.nodes[0]]);
 	/* Release: other threads read all of the above, with no lock, once they see an epoch. */
 	store_release(session.epoch, ++last_epoch);
 	return 0;

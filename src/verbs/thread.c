@@ -22,6 +22,7 @@ static void free_worker(void *unused UNUSED)
 {
 	if (has_crank())
 		store_release(&this_thread.crank.io.worker->taken_by, 0);
+	crank_finish(&this_thread.crank);
 	this_thread.epoch = 0;
 }
 

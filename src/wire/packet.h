@@ -78,6 +78,8 @@ struct route {
 	uint8_t hop_limit;
 	uint8_t traffic_class;
 	bool global;
+	/* The other end is across a network, outside this fabric. */
+	bool remote;
 };
 
 struct packet {

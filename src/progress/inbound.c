@@ -1,0 +1,233 @@
+#include "progress/inbound.h"
+
+#include "os/clock.h"
+#include "progress/parcel.h"
+#include "progress/progress.h"
+
+enum {
+	RECORDS_EACH_SECOND = 64
+};
+
+struct delivery {
+	struct crank *crank;
+	const struct udp_port *port;
+	struct inbox *inbox;
+	struct udp_arrival arrival;
+	/* A poller's: the QP that it has had answers for, and may now have more to send. */
+	struct qp *answered;
+};
+
+static bool is_within_ration(struct net *net)
+{
+	uint64_t second = clock_now() / SECOND;
+
+	if (atomic_exchange(&net->ration_second, second) != second)
+		atomic_store(&net->ration_used, 0);
+	return atomic_fetch_add(&net->ration_used, 1) < RECORDS_EACH_SECOND;
+}
+
+/* For a packet that reached no QP. */
+static COLD enum verdict discard(struct delivery *delivery, enum cause cause)
+{
+	const struct packet *packet = &delivery->arrival.packet;
+	struct node *node = delivery->port->node;
+	bool damaged = cause == CAUSE_BAD_ICRC || cause == CAUSE_MALFORMED;
+
+	atomic_fetch_add(damaged ? &node->receive_errors : &node->receive_discards, packet->count);
+	if (cause && is_within_ration(delivery->port->net))
+		io_record(&delivery->crank->io, cause, packet->dest_qpn, packet,
+			  &(struct repeats){ 0 });
+	return VERDICT_DROPPED;
+}
+
+/* A QP that is not connected yet has no peer, and says for itself why it drops the packet. */
+static bool accepts_source(const struct qp *qp, const struct route *route)
+{
+	return qp->service == SERVICE_UD || qp_state(qp) < IBV_QPS_RTR ||
+	       gids_equal(&qp->route.dgid, &route->sgid);
+}
+
+static bool ack_may_wait(const struct delivery *delivery, const struct qp *qp)
+{
+	const struct packet *packet = &delivery->arrival.packet;
+
+	return !crank_is_agent(delivery->crank) && packet->operation == OP_SEND &&
+	       (packet->flags & PACKET_ONLY) == PACKET_ONLY && qp->responder.reply_pending &&
+	       qp->responder.reply_syndrome == SYNDROME_ACK && !qp->responder.resources_pending &&
+	       !load_relaxed(&delivery->port->net->owing);
+}
+
+/* The agent stores that it is back, then looks at `owing`: one of the two sees the other. */
+static bool owe_ack(struct net *net, const struct qp *qp)
+{
+	atomic_store(&net->owing, qp->object.slot);
+	if (atomic_load(&net->agent_away))
+		return true;
+	atomic_store(&net->owing, 0);
+	return false;
+}
+
+static enum verdict take_request(struct delivery *delivery, struct qp *qp)
+{
+	struct packet *packet = &delivery->arrival.packet;
+	struct turn turn = turn_begin(delivery->crank);
+	struct io *io = &delivery->crank->io;
+	uint32_t mark = io_mark(io);
+
+	if (!turn_take_receiver(&turn, qp, packet->dest_qpn))
+		return VERDICT_LATER;
+	if (packet->psn == qp->responder.expected_psn)
+		udp_extend(delivery->port, delivery->inbox, &delivery->arrival);
+	enum verdict verdict = responder_receive(io, qp, packet);
+
+	io_release(io, mark);
+	if (verdict != VERDICT_LATER)
+		traffic_count_arrival(&qp->responder.traffic, packet);
+	if (ack_may_wait(delivery, qp) && owe_ack(delivery->port->net, qp)) {
+		turn_leave_receiver(&turn);
+		return verdict;
+	}
+	turn_reply(&turn);
+	turn.stuck = false;
+	turn_release_receiver(&turn);
+	return verdict;
+}
+
+static enum verdict take_response(struct delivery *delivery, struct qp *qp)
+{
+	struct packet *packet = &delivery->arrival.packet;
+	struct io *io = &delivery->crank->io;
+	enum verdict verdict = VERDICT_LATER;
+	uint32_t mark = io_mark(io);
+
+	if (!lock_try(&qp->requester.lock, io->number))
+		return VERDICT_LATER;
+	if (qp_is_open(qp) && qp->qpn == packet->dest_qpn) {
+		if (packet->psn == qp->requester.unacknowledged_psn)
+			udp_extend(delivery->port, delivery->inbox, &delivery->arrival);
+		verdict = completer_receive(io, qp, packet);
+		io_release(io, mark);
+	}
+	if (verdict != VERDICT_LATER)
+		traffic_count_arrival(&qp->requester.traffic, packet);
+	lock_drop(&qp->requester.lock);
+	if (crank_is_agent(delivery->crank) || (delivery->answered && delivery->answered != qp))
+		io_request_agent(io, OBJECT_QP, &qp->object);
+	else
+		delivery->answered = qp;
+	return verdict;
+}
+
+static bool is_one_sided(const struct packet *packet)
+{
+	return packet->operation != OP_SEND && !operation_is_response(packet->operation) &&
+	       !(packet->flags & PACKET_IMMEDIATE);
+}
+
+static enum verdict deliver_first(struct delivery *delivery)
+{
+	struct packet *packet = &delivery->arrival.packet;
+	struct crank *crank = delivery->crank;
+	struct node *node = delivery->port->node;
+	enum cause cause =
+		udp_unpack(&crank->io, delivery->port, delivery->inbox, &delivery->arrival);
+
+	if (unlikely(cause || !load_relaxed(&node->up)))
+		return discard(delivery, cause);
+	if (unlikely(packet->service == SERVICE_UD && packet->dest_qpn == QPN_GENERAL_SERVICES))
+		return parcel_send(crank, node, packet, NULL);
+	struct qp *qp = qp_find(packet->dest_qpn);
+
+	if (unlikely(!qp || !object_is_live(&qp->object) || qp->object.node != node->number))
+		return discard(delivery, io_cause(&crank->io, CAUSE_NO_SUCH_QP, node->number));
+	if (unlikely(!accepts_source(qp, packet->route)))
+		return discard(delivery, io_cause(&crank->io, CAUSE_WRONG_SOURCE, node->number));
+	if (!crank_is_agent(crank) && qp->object.process != crank->io.process)
+		return VERDICT_LATER;
+	if (packet->service != SERVICE_UD)
+		packet->source_qpn = qp->attr.dest_qp_num;
+	if (is_one_sided(packet))
+		store_relaxed(&delivery->port->net->one_sided_at, clock_now());
+	return operation_is_response(packet->operation) ? take_response(delivery, qp)
+							: take_request(delivery, qp);
+}
+
+static bool deliver_all(struct delivery *delivery)
+{
+	while (!inbox_is_empty(delivery->inbox)) {
+		if (deliver_first(delivery) == VERDICT_LATER)
+			return false;
+		store_relaxed(&delivery->inbox->offset, delivery->arrival.end);
+	}
+	return true;
+}
+
+bool inbound_deliver(struct crank *crank, const struct udp_port *port, struct inbox *inbox)
+{
+	struct delivery delivery = { .crank = crank, .port = port, .inbox = inbox };
+
+	return deliver_all(&delivery);
+}
+
+void inbound_pay(struct crank *crank, struct net *net)
+{
+	if (!load_relaxed(&net->owing))
+		return;
+	struct qp *qp = &fabric->qps[atomic_exchange(&net->owing, 0)];
+	struct turn turn = turn_begin(crank);
+
+	if (qp == fabric->qps)
+		return;
+	/* Not by turn_take_receiver(): the ACK is owed even if the process has ended since. */
+	if ((crank_is_agent(crank) || qp->object.process == crank->io.process) &&
+	    lock_try(&qp->responder.lock, crank->io.number)) {
+		turn.receiver = qp;
+		if (object_is_live(&qp->object)) {
+			turn_reply(&turn);
+			turn.stuck = false;
+			turn_release_receiver(&turn);
+		} else {
+			lock_drop(&qp->responder.lock);
+		}
+	} else {
+		io_request_agent(&crank->io, OBJECT_QP, &qp->object);
+	}
+	crank_ring(crank);
+}
+
+/* The lock is taken only when there is work, so that a stopped poller seldom holds it. */
+bool inbound_poll(struct crank *crank, const struct udp_port *port)
+{
+	struct net *net = port->net;
+	struct delivery delivery;
+
+	store_relaxed(&net->polled_at, clock_now());
+	store_relaxed(&net->polls, load_relaxed(&net->polls) + 1);
+	inbound_pay(crank, net);
+	unsigned int readable = inbox_is_empty(&net->inbox) ? udp_readable(port) : 0;
+
+	if ((!readable && inbox_is_empty(&net->inbox)) || !lock_try(&net->lock, crank->io.number))
+		return false;
+	uint64_t one_sided_at = load_relaxed(&net->one_sided_at);
+
+	delivery.crank = crank;
+	delivery.port = port;
+	delivery.inbox = &net->inbox;
+	delivery.answered = NULL;
+	bool finished = deliver_all(&delivery);
+
+	for (; finished && readable; readable &= readable - 1) {
+		if (udp_read(port, __builtin_ctz(readable), &net->inbox))
+			finished = deliver_all(&delivery);
+	}
+	lock_drop(&net->lock);
+	if (!finished ||
+	    (load_relaxed(&net->agent_away) && load_relaxed(&net->one_sided_at) != one_sided_at)) {
+		atomic_store(&net->wants_agent, true);
+		crank->io.wake_agent = true;
+	}
+	if (delivery.answered)
+		progress_send(crank, delivery.answered);
+	crank_ring(crank);
+	return finished;
+}

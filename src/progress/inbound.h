@@ -1,0 +1,20 @@
+/*
+ * Packets from a network. The agent delivers them all. A thread that polls an empty completion
+ * queue reads the sockets too, which saves a thread hop, and delivers what is for its own process;
+ * the rest stays in the node's inbox, in order, for whoever can.
+ */
+#pragma once
+
+#include "progress/turn.h"
+
+/* For a poller. Returns whether anything was delivered. */
+bool inbound_poll(struct crank *crank, const struct udp_port *port);
+
+/* For the agent, which alone uses this inbox or holds its lock. False when the rest must wait. */
+bool inbound_deliver(struct crank *crank, const struct udp_port *port, struct inbox *inbox);
+
+/*
+ * A poller holds back the ACK of a SEND, so that the program's own reply can go first. This sends
+ * it, or leaves that to the agent.
+ */
+void inbound_pay(struct crank *crank, struct net *net);

@@ -1,0 +1,107 @@
+#include "progress/outbound.h"
+
+#include <sys/mman.h>
+
+#include "link/window.h"
+#include "os/clock.h"
+#include "os/sys.h"
+
+/* The agent's own: for each path, a list of the slots of QPs. */
+static struct line {
+	uint32_t first;
+	uint32_t last;
+} lines[MAX_NODES][NET_PATHS];
+
+static struct {
+	uint32_t next;
+	bool waits;
+} waiters[MAX_QPS];
+
+uint32_t outbound_burst(const struct qp *qp)
+{
+	return min_u64(udp_most_packets(qp->mtu), window_burst(qp));
+}
+
+static struct line *line_of(const struct node *node, const struct path *path)
+{
+	return &lines[node->number][path - fabric->nets[node->number].paths];
+}
+
+static void join_line(const struct qp *qp)
+{
+	struct path *path = window_path(qp);
+	struct line *line = line_of(node_of(&qp->object), path);
+	uint32_t slot = qp->object.slot;
+
+	if (waiters[slot].waits)
+		return;
+	waiters[slot].waits = true;
+	waiters[slot].next = 0;
+	*(line->first ? &waiters[line->last].next : &line->first) = slot;
+	line->last = slot;
+	atomic_fetch_add(&path->waiters, 1);
+	atomic_store(&fabric->nets[qp->object.node].wants_agent, true);
+}
+
+struct qp *outbound_next_waiter(struct node *node, struct path *path)
+{
+	struct line *line = line_of(node, path);
+	uint32_t slot = line->first;
+
+	if (!slot)
+		return NULL;
+	line->first = waiters[slot].next;
+	waiters[slot].waits = false;
+	atomic_fetch_sub(&path->waiters, 1);
+	return &fabric->qps[slot];
+}
+
+bool outbound_admits(struct turn *turn, const struct packet *packet)
+{
+	struct crank *crank = turn->crank;
+	struct qp *qp = turn->sender;
+
+	if (!service_is_reliable(qp->service)) {
+		crank->resume_at = window_pace(qp, packet, clock_now());
+		turn->stuck |= crank->resume_at != 0;
+		return !crank->resume_at;
+	}
+	if (window_admits(qp, packet, crank->first_in_line == qp))
+		return true;
+	if (qp->requester.charge.psns)
+		return false;
+	if (crank_is_agent(crank))
+		join_line(qp);
+	else
+		turn->stuck = true;
+	return false;
+}
+
+void outbound_settle(struct io *io, struct qp *qp)
+{
+	if (unlikely(qp->requester.charge.psns) && window_settle(qp)) {
+		atomic_store(&fabric->nets[qp->object.node].wants_agent, true);
+		io->wake_agent = true;
+	}
+}
+
+enum verdict outbound_send(struct crank *crank, struct node *from, const struct packet *packet,
+			   struct repeats *repeats)
+{
+	const struct udp_port *port = crank->descriptors->port(from);
+	enum cause cause;
+
+	if (unlikely(!crank->outbox))
+		crank->outbox = sys_map(NULL, NET_BATCH_BYTES, PROT_READ | PROT_WRITE,
+					MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	if (unlikely(!port || !crank->outbox))
+		return !port && crank_is_agent(crank) ? VERDICT_DROPPED : VERDICT_LATER;
+	enum copy_result result = udp_send(&crank->io, port, crank->outbox, packet, &cause);
+
+	if (likely(result != COPY_DONE || !cause))
+		return verdict_of_copy(result);
+	atomic_fetch_add(&from->send_discards, packet->count);
+	if (repeats)
+		io_record(&crank->io, cause, packet->source_qpn, packet, repeats);
+	return VERDICT_DROPPED;
+}
