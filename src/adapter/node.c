@@ -99,7 +99,7 @@ static void init_infiniband(struct node *node)
 /* Scripts hard-code the index of the IPv4 address: 1 for Soft-RoCE, 3 for mlx5. */
 static void init_roce(struct node *node)
 {
-	node->gids[1] = (union ibv_gid){ .raw = { [10] = 0xff, 0xff, 127, 0, 0, node->number } };
+	node->gids[1] = node_loopback_gid(node->number);
 	node->gids[3] = node->gids[1];
 	node->pkeys[0] = 0xffff;
 	node->port.pkey_tbl_len = 1;

@@ -80,6 +80,12 @@ int node_find_gid(const struct node *node, const union ibv_gid *gid);
 enum cause node_build_route(const struct node *node, const struct ibv_ah_attr *attr,
 			    struct route *route, char *why, size_t room);
 
+/* The address of a RoCE node that is on no network. */
+static inline union ibv_gid node_loopback_gid(uint8_t number)
+{
+	return (union ibv_gid){ .raw = { [10] = 0xff, 0xff, 127, 0, 0, number } };
+}
+
 static inline bool node_is_plugged_in(const struct node *node)
 {
 	return load_relaxed(&node->present) && !load_relaxed(&node->removed);

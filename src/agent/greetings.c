@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "agent/net.h"
 #include "agent/nodes.h"
 #include "agent/processes.h"
 #include "agent/runs.h"
@@ -77,9 +78,25 @@ static int greet_run(struct client *client, struct rpc_message *request, struct 
 	return 0;
 }
 
-static int hold_nodes(const struct adapters *adapters, struct reason *reason)
+/* A process may leave its run's namespace, and go on using the sockets that the node has. */
+static int check_namespace(const struct rpc_message *request, struct reason *reason)
 {
-	int error = nodes_hold(adapters, reason);
+	const struct rpc_hello *hello = request->body;
+	unsigned int node = hello->adapters.nodes[0];
+
+	if (!hello->network_namespace || hello->network_namespace == settings_network_namespace())
+		return 0;
+	if (request->op == RPC_HELLO_PROCESS && node < MAX_NODES && net_port(&fabric->nodes[node]))
+		return 0;
+	return reason_set(reason, -EXDEV,
+			  "this fabric's agent is in another network namespace, so it cannot serve "
+			  "--net here; give each namespace its own --fabric");
+}
+
+static int hold_nodes(const struct rpc_message *request, struct reason *reason)
+{
+	const struct adapters *adapters = &((const struct rpc_hello *)request->body)->adapters;
+	int error = check_namespace(request, reason) ?: nodes_hold(adapters, reason);
 
 	if (error != -EBUSY)
 		return error;
@@ -92,7 +109,7 @@ static int hold_nodes(const struct adapters *adapters, struct reason *reason)
 static int greet(struct client *client, struct rpc_message *request, struct reason *reason)
 {
 	const struct rpc_hello *hello = request->body;
-	int error = request->op == RPC_HELLO_TOOL ? 0 : hold_nodes(&hello->adapters, reason);
+	int error = request->op == RPC_HELLO_TOOL ? 0 : hold_nodes(request, reason);
 
 	if (error)
 		return error;

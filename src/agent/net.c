@@ -211,6 +211,8 @@ static int configure(int fd, bool ipv4)
 	set_option(fd, level, ipv4 ? IP_RECVTOS : IPV6_RECVTCLASS, 1);
 	if (ipv4)
 		return set_option(fd, level, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+	/* A new address cannot be bound otherwise while Linux checks it for duplicates. */
+	set_option(fd, IPPROTO_IP, IP_FREEBIND, 1);
 	return set_option(fd, level, IPV6_V6ONLY, 1) ?: set_option(fd, level, IPV6_DONTFRAG, 1);
 }
 

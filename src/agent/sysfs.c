@@ -410,7 +410,7 @@ static int add_view(const char *fabric_directory, const struct adapters *adapter
 static bool same_adapters(const struct adapters *a, const struct adapters *b)
 {
 	return a->link == b->link && a->profile == b->profile && a->count == b->count &&
-	       memcmp(a->nodes, b->nodes, a->count) == 0;
+	       memcmp(a->nodes, b->nodes, a->count) == 0 && strcmp(a->net, b->net) == 0;
 }
 
 int sysfs_view(const char *fabric_directory, const struct adapters *adapters, char view[32])
@@ -468,6 +468,20 @@ void sysfs_refresh(void)
 {
 	for (struct view *view = views; view; view = view->next)
 		refresh_view(view);
+}
+
+void sysfs_forget_network(unsigned int node)
+{
+	for (struct view **place = &views; *place;) {
+		struct view *view = *place;
+
+		if (*view->adapters.net && view->adapters.nodes[0] == node) {
+			*place = view->next;
+			destroy_view(view);
+		} else {
+			place = &view->next;
+		}
+	}
 }
 
 void sysfs_forget(void)

@@ -17,3 +17,5 @@ void sysfs_refresh(void);
 
 /* Removes every view and its files. No process may still be using one. */
 void sysfs_forget(void);
+/* Removes the views of a node that has left its network, whose addresses may change. */
+void sysfs_forget_network(unsigned int node);

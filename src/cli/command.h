@@ -15,6 +15,7 @@ struct options {
 	const char *fabric;
 	const char *nodes;
 	const char *link;
+	const char *net;
 	const char *profile;
 	const char *report;
 	const char *pcap;
@@ -47,6 +48,7 @@ enum option_id {
 	OPTION_PRIVATE,
 	OPTION_NODE,
 	OPTION_LINK,
+	OPTION_NET,
 	OPTION_PROFILE,
 	OPTION_REPORT,
 	OPTION_PCAP,

@@ -39,7 +39,7 @@ const struct command env_command = {
 	.summary = "print shell lines that make the adapter present, for an IDE",
 	.description = "Prints shell lines that make the adapter present without `softhca run`:\n"
 		       "  eval \"$(softhca env)\"",
-	.options = { OPTION_FABRIC, OPTION_PRIVATE, OPTION_NODE, OPTION_LINK, OPTION_PROFILE,
-		     OPTION_DEBUG, OPTION_HELP },
+	.options = { OPTION_FABRIC, OPTION_PRIVATE, OPTION_NODE, OPTION_LINK, OPTION_NET,
+		     OPTION_PROFILE, OPTION_DEBUG, OPTION_HELP },
 	.main = env_main,
 };

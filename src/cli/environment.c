@@ -111,6 +111,7 @@ static void add_settings(struct environment *environment, const struct settings 
 	environment_set(environment, "SOFTHCA_PROGRAM", "%s", settings->program);
 	environment_set(environment, "SOFTHCA_NODES", "%s", nodes);
 	environment_set(environment, "SOFTHCA_LINK", "%s", link_type_name(settings->adapters.link));
+	environment_set(environment, "SOFTHCA_NET", "%s", settings->adapters.net);
 	environment_set(environment, "SOFTHCA_PROFILE", "%s",
 			card_name(settings->adapters.profile));
 	environment_set(environment, "SOFTHCA_DEBUG", "%d", settings->debug);

@@ -4,7 +4,7 @@
 #include "rpc/settings.h"
 
 enum {
-	ENVIRONMENT_MAX = 16
+	ENVIRONMENT_MAX = 24
 };
 
 struct environment {

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/interface.h"
 #include "os/sys.h"
 #include "rpc/directory.h"
 #include "wire/card.h"
@@ -120,11 +121,8 @@ static int resolve(char *path, const char *given, struct reason *reason)
 
 static void default_name(char *name, size_t size, enum link_type link)
 {
-	struct stat network;
-
-	if (stat("/proc/self/ns/net", &network) < 0)
-		network.st_ino = 0;
-	snprintf(name, size, "net%ju-%s", (uintmax_t)network.st_ino, link_type_name(link));
+	snprintf(name, size, "net%" PRIu64 "-%s", settings_network_namespace(),
+		 link_type_name(link));
 }
 
 /* The default fabric depends on the link, so another link means another default. */
@@ -176,7 +174,7 @@ static int choose_directory(struct choice *choice, const struct options *options
 		snprintf(name, sizeof(name), "private-%016" PRIx64, sys_random());
 		given = name;
 	} else if (!given && *inherited &&
-		   !((options->link || options->profile) &&
+		   !((options->link || options->profile || options->net) &&
 		     is_default_of_other_link(inherited, link))) {
 		given = inherited;
 	} else if (!given) {
@@ -190,15 +188,39 @@ static int choose_directory(struct choice *choice, const struct options *options
 	return settings_set_directory(&choice->settings, path, reason);
 }
 
+/* An inherited network goes with its node, so it does not pass to other nodes or links. */
+static int choose_net(struct adapters *adapters, const struct adapters *inherited,
+		      const struct options *options, struct reason *reason)
+{
+	bool same_nodes = !memcmp(adapters->nodes, inherited->nodes, sizeof(adapters->nodes));
+	struct interface interface;
+	int error = 0;
+
+	if (options->net)
+		error = settings_parse_net(adapters, options->net, reason);
+	else if (!same_nodes || (options->link && adapters->link == LINK_IB))
+		memset(adapters->net, 0, sizeof(adapters->net));
+	if (error || !*adapters->net)
+		return error;
+	if (!options->link && adapters->link == LINK_IB)
+		adapters->link = LINK_ROCE;
+	error = settings_check_net(adapters, reason);
+	/* Commands that only steer must work while the interface is down. */
+	return error || !options->net ? error : interface_find(&interface, adapters->net, reason);
+}
+
 static int choose_adapters(struct adapters *adapters, const struct options *options,
 			   struct reason *reason)
 {
+	const struct adapters inherited = *adapters;
 	int error = options->nodes ? settings_parse_nodes(adapters, options->nodes, reason) : 0;
 
 	if (!error && options->profile)
 		error = settings_parse_profile(adapters, options->profile, reason);
 	if (!error && options->link)
 		error = settings_parse_link(adapters, options->link, reason);
+	if (!error)
+		error = choose_net(adapters, &inherited, options, reason);
 	if (error)
 		return error;
 	if (!options->link && adapters->link == LINK_IB && !card_has_infiniband(adapters->profile))

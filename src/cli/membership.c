@@ -13,6 +13,8 @@
 #define FINISH_PATIENCE (10 * SECOND)
 /* How long the agent still has for the last findings once the user wants us gone. */
 #define INTERRUPTED_PATIENCE SECOND
+/* The agent of a run that has just ended may not have closed its sockets yet. */
+#define PORT_PATIENCE (300 * MILLISECOND)
 
 enum {
 	WATCH_SIGNALS,
@@ -48,6 +50,23 @@ static int join(struct membership *membership, bool start, struct reason *reason
 		return agent;
 	membership->agent = agent;
 	return 0;
+}
+
+/* A port on a network is bound before the command starts, so that a failure comes first. */
+static int join_network(struct membership *membership, struct reason *reason)
+{
+	const struct settings *settings = &membership->choice->settings;
+	unsigned int round = 0;
+
+	rpc_invite_runs(settings->directory, settings->run);
+	int error = join(membership, true, reason);
+
+	for (uint64_t end = clock_now() + PORT_PATIENCE;
+	     error == -EADDRINUSE && clock_now() < end;) {
+		backoff(&round);
+		error = join(membership, true, reason);
+	}
+	return error;
 }
 
 /* The run around us keeps the fabric's state from one inner run to the next. */
@@ -211,11 +230,12 @@ int membership_open(struct membership *membership, const struct choice *choice,
 	if (membership->listener < 0)
 		return reason_set_errno(reason, membership->listener,
 					"cannot listen for the command");
-	int error = join(membership, false, reason);
+	bool networked = *choice->settings.adapters.net;
+	int error = networked ? join_network(membership, reason) : join(membership, false, reason);
 
 	if (!error)
 		wake_outer(membership);
-	return error == -ENOENT ? 0 : error;
+	return error == -ENOENT && !networked ? 0 : error;
 }
 
 void membership_serve(struct membership *membership, struct child *child, struct report *report)

@@ -156,6 +156,7 @@ static void print_replay(const struct inquiry *inquiry)
 	print_option("--disturb", options->disturb);
 	print_option("--node", options->nodes);
 	print_option("--link", options->link);
+	print_option("--net", options->net);
 	print_option("--profile", options->profile);
 	for (size_t i = 0; i < options->faults.count; i++)
 		print_option("--fault", options->faults.values[i]);

@@ -116,6 +116,8 @@ int rpc_connect(const struct settings *settings, bool start, struct rpc_message 
 	struct rpc_hello *hello = greeting->body;
 
 	snprintf(hello->build, sizeof(hello->build), "%s", rpc_build());
+	if (*hello->adapters.net)
+		hello->network_namespace = settings_network_namespace();
 	for (int starts = 0;; starts++) {
 		int fd = dial(settings, reason);
 		int error = fd < 0 ? fd : greet(fd, settings, greeting, reply, reason);

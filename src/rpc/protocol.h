@@ -59,6 +59,8 @@ struct rpc_hello {
 	struct adapters adapters;
 	bool debug;
 	uint64_t run;
+	/* Only with `adapters.net`. */
+	uint64_t network_namespace;
 	/* For RPC_HELLO_RUN, which may also pass the descriptor of its capture. */
 	uint64_t outer_run;
 	uint64_t seed;

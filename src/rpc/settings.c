@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "rpc/directory.h"
 #include "wire/card.h"
@@ -113,6 +114,35 @@ int settings_parse_profile(struct adapters *adapters, const char *text, struct r
 	return reason_set(reason, -EINVAL, "unknown profile '%s': choose from %s", text, known);
 }
 
+int settings_parse_net(struct adapters *adapters, const char *text, struct reason *reason)
+{
+	if (strlen(text) >= sizeof(adapters->net))
+		return reason_set(reason, -EINVAL,
+				  "'%s' is too long for an interface or an address", text);
+	memset(adapters->net, 0, sizeof(adapters->net));
+	memcpy(adapters->net, text, strlen(text));
+	return 0;
+}
+
+int settings_check_net(const struct adapters *adapters, struct reason *reason)
+{
+	if (*adapters->net && adapters->link == LINK_IB)
+		return reason_set(
+			reason, -EINVAL,
+			"InfiniBand cannot cross an IP network; leave out --link ib or --net");
+	if (*adapters->net && adapters->count != 1)
+		return reason_set(reason, -EINVAL, "--net is for one node, and --node names %u",
+				  adapters->count);
+	return 0;
+}
+
+uint64_t settings_network_namespace(void)
+{
+	struct stat network;
+
+	return stat("/proc/self/ns/net", &network) < 0 ? 0 : network.st_ino;
+}
+
 int settings_check_profile(const struct adapters *adapters, struct reason *reason)
 {
 	if (adapters->link != LINK_IB || card_has_infiniband(adapters->profile))
@@ -141,7 +171,10 @@ int settings_inherit(struct settings *settings, struct reason *reason)
 	if (settings_parse_profile(&settings->adapters, variable("SOFTHCA_PROFILE", "none"),
 				   &detail))
 		return reason_set(reason, -EINVAL, "SOFTHCA_PROFILE: %s", detail.text);
-	if (!card_has_infiniband(settings->adapters.profile) && !variable("SOFTHCA_LINK", NULL))
+	if (settings_parse_net(&settings->adapters, variable("SOFTHCA_NET", ""), &detail))
+		return reason_set(reason, -EINVAL, "SOFTHCA_NET: %s", detail.text);
+	if ((*settings->adapters.net || !card_has_infiniband(settings->adapters.profile)) &&
+	    !variable("SOFTHCA_LINK", NULL))
 		settings->adapters.link = LINK_ROCE;
 	if (strlen(run) > 16 || run[strspn(run, "0123456789abcdef")])
 		return reason_set(reason, -EINVAL, "SOFTHCA_RUN: '%s' is not a run's id", run);

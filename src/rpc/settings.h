@@ -6,7 +6,8 @@
 #include "os/base.h"
 
 enum {
-	SETTINGS_MAX_NODES = 254
+	SETTINGS_MAX_NODES = 254,
+	SETTINGS_NET_TEXT = 64,
 };
 
 /* The adapters that a process sees, as softhca0, softhca1 and so on. Sent to the agent as it is. */
@@ -17,6 +18,8 @@ struct adapters {
 	uint8_t link;
 	/* An enum card. */
 	uint8_t profile;
+	/* The interface or address that the one node is on; empty for none. */
+	char net[SETTINGS_NET_TEXT];
 };
 
 struct settings {
@@ -26,7 +29,7 @@ struct settings {
 	char fabric[PATH_MAX];
 	/* SOFTHCA_PROGRAM: the softhca program, which starts the agent. */
 	char program[PATH_MAX];
-	/* SOFTHCA_NODES, SOFTHCA_LINK and SOFTHCA_PROFILE. */
+	/* SOFTHCA_NODES, SOFTHCA_LINK, SOFTHCA_PROFILE and SOFTHCA_NET. */
 	struct adapters adapters;
 	/* SOFTHCA_RUN: the innermost `run` around this process, or 0. */
 	uint64_t run;
@@ -51,8 +54,14 @@ int settings_set_directory(struct settings *settings, const char *directory, str
 int settings_parse_nodes(struct adapters *adapters, const char *text, struct reason *reason);
 int settings_parse_link(struct adapters *adapters, const char *text, struct reason *reason);
 int settings_parse_profile(struct adapters *adapters, const char *text, struct reason *reason);
+int settings_parse_net(struct adapters *adapters, const char *text, struct reason *reason);
+/* Whether the nodes and the link can be on a network, if they are to be. */
+int settings_check_net(const struct adapters *adapters, struct reason *reason);
 /* Whether the profile's card can have the link. */
 int settings_check_profile(const struct adapters *adapters, struct reason *reason);
+
+/* Tells this process's network namespace from others; 0 if that is unknown. */
+uint64_t settings_network_namespace(void);
 
 /* Reads the adapters, `run` and `debug` alone, with defaults for what is not set. */
 int settings_inherit(struct settings *settings, struct reason *reason);
