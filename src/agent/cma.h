@@ -76,6 +76,8 @@ struct cma_id {
 	union cma_address destination;
 	/* `path.node` is its device, or 0 while it has none. */
 	struct cm_path path;
+	/* What the kernel's route to the destination can carry; 0 off a network. */
+	enum ibv_mtu route_mtu;
 	bool has_route;
 	/* The program chose the path. */
 	bool path_is_given;

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <ifaddrs.h>
 
+#include "adapter/fabric.h"
+#include "agent/cma_net.h"
 #include "agent/nodes.h"
 
 enum {
@@ -95,7 +97,7 @@ union cma_address cma_address_as_destination(const union cma_address *address)
 	return loopback(address->family, 1, cma_address_port(address));
 }
 
-static bool is_loopback(const union cma_address *address)
+bool cma_address_is_loopback(const union cma_address *address)
 {
 	union ibv_gid gid = cma_address_gid(address);
 
@@ -114,12 +116,18 @@ uint8_t cma_address_node(const union cma_address *address)
 	return bytes[3] < MAX_NODES ? bytes[3] : 0;
 }
 
+bool cma_address_is_localhost(const union cma_address *address)
+{
+	return cma_address_node(address) == 1 ||
+	       (address->family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr));
+}
+
 static bool is_of_this_host(const union cma_address *address)
 {
 	struct ifaddrs *all;
 	bool found = false;
 
-	if (is_loopback(address))
+	if (cma_address_is_loopback(address))
 		return true;
 	if (getifaddrs(&all) < 0)
 		return false;
@@ -135,8 +143,13 @@ static bool is_of_this_host(const union cma_address *address)
 
 int cma_address_bound_node(const union cma_address *address, const struct adapters *adapters)
 {
+	const struct node *first = &fabric->nodes[adapters->nodes[0]];
 	uint8_t node = cma_address_node(address);
 
+	if (node_is_networked(first))
+		return cma_net_has_address(first, address) || cma_address_is_localhost(address)
+			       ? first->number
+			       : -EADDRNOTAVAIL;
 	if (node && nodes_include(adapters, node))
 		return node;
 	/* 127.0.0.1 is everyone's, because programs take it for granted. */
@@ -160,7 +173,7 @@ union cma_address cma_address_source(const union cma_address *destination, uint8
 	union cma_address source = *destination;
 
 	if (cma_address_is_wildcard(destination) || cma_address_is_multicast(destination) ||
-	    (destination->family == AF_INET && is_loopback(destination)))
+	    (destination->family == AF_INET && cma_address_is_loopback(destination)))
 		return loopback(destination->family, node, 0);
 	cma_address_set_port(&source, 0);
 	return source;
@@ -168,6 +181,8 @@ union cma_address cma_address_source(const union cma_address *destination, uint8
 
 union ibv_gid cma_node_gid(const struct node *node)
 {
+	if (node_is_networked(node))
+		return fabric->nets[node->number].addresses[0];
 	for (int i = 0; i < NODE_GIDS; i++) {
 		if (gid_is_ipv4(&node->gids[i]))
 			return node->gids[i];

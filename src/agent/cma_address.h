@@ -24,6 +24,9 @@ void cma_address_set_port(union cma_address *address, uint16_t port);
 union ibv_gid cma_address_gid(const union cma_address *address);
 bool cma_address_is_wildcard(const union cma_address *address);
 bool cma_address_is_multicast(const union cma_address *address);
+bool cma_address_is_loopback(const union cma_address *address);
+/* 127.0.0.1 or ::1, which are everyone's, because programs take them for granted. */
+bool cma_address_is_localhost(const union cma_address *address);
 /* Whatever their ports. */
 bool cma_addresses_equal(const union cma_address *a, const union cma_address *b);
 /* As a destination, the wildcard means the loopback address. */

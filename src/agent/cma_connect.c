@@ -6,6 +6,7 @@
 #include "adapter/fabric.h"
 #include "agent/cma.h"
 #include "agent/cma_early.h"
+#include "agent/cma_net.h"
 #include "agent/cma_notes.h"
 #include "agent/gsi.h"
 #include "agent/loop.h"
@@ -13,6 +14,7 @@
 static struct cm *manager;
 /* About the datagram that the manager is looking at. */
 static struct {
+	bool remote;
 	bool may_wait;
 	bool waits;
 } arrival;
@@ -199,6 +201,14 @@ static void copy_offer(const struct cm_offer *peer, struct rdma_ucm_conn_param *
 	to->rnr_retry_count = peer->rnr_retry_count;
 }
 
+static union cma_address with_zone(const union cma_address *address, uint8_t node)
+{
+	union ibv_gid gid = cma_address_gid(address);
+
+	return cma_net_address(&fabric->nodes[node], &gid, address->family,
+			       cma_address_port(address));
+}
+
 static enum cm_verdict offer_to(struct cma_id *listener, struct cm_id *connection,
 				const union cma_address ends[2], const struct cm_event *request)
 {
@@ -208,9 +218,9 @@ static enum cm_verdict offer_to(struct cma_id *listener, struct cm_id *connectio
 
 	if (!id)
 		return CM_BACKLOG_FULL;
-	id->source = ends[0];
-	id->destination = ends[1];
 	id->path = *cm_id_path(connection);
+	id->source = with_zone(&ends[0], id->path.node);
+	id->destination = with_zone(&ends[1], id->path.node);
 	id->has_route = !is_datagram(id);
 	id->state = CMA_CONNECTING;
 	copy_private_data(id, request, CM_IP_HEADER_BYTES, &event);
@@ -256,6 +266,13 @@ static enum cm_verdict nobody_listens(uint8_t node, uint64_t service)
 	return CM_NO_LISTENER;
 }
 
+/* Another host may ask only for the port's own addresses, and so not for a listener on 127.0.0.1.
+ */
+static bool may_ask_for(uint8_t node, const union cma_address *address)
+{
+	return !arrival.remote || cma_net_has_address(&fabric->nodes[node], address);
+}
+
 static enum cm_verdict requested(void *context UNUSED, struct cm_id *connection,
 				 const struct cm_event *request)
 {
@@ -265,7 +282,7 @@ static enum cm_verdict requested(void *context UNUSED, struct cm_id *connection,
 	bool addressed = read_addresses(request, ends);
 	enum cm_verdict verdict = CM_TAKEN;
 
-	if (addressed)
+	if (addressed && may_ask_for(cm_id_path(connection)->node, &ends[0]))
 		listener = cma_listener_on(cm_id_path(connection)->node, port_space, &ends[0]);
 	if (!listener)
 		verdict =
@@ -354,6 +371,8 @@ static void transmit(void *context UNUSED, const struct datagram *datagram)
 
 static bool offer_datagram(const struct datagram *datagram, bool may_wait)
 {
+	arrival.remote =
+		node_reaches_by_network(&fabric->nodes[datagram->node], &datagram->route.sgid);
 	arrival.may_wait = may_wait;
 	arrival.waits = false;
 	cm_receive(manager, datagram, clock_now());

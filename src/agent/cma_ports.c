@@ -4,6 +4,7 @@
 
 #include "adapter/fabric.h"
 #include "agent/cma.h"
+#include "agent/cma_net.h"
 #include "agent/nodes.h"
 
 enum {
@@ -112,6 +113,8 @@ int cma_bind(struct cma_id *id, const union cma_address *address)
 		if (node < 0)
 			return node;
 		cma_attach(id, node);
+		if (cma_net_has_address(&fabric->nodes[node], address))
+			id->path.route.sgid = cma_address_gid(address);
 	}
 	id->source = *address;
 	if (!id->family_only_is_set)

@@ -5,6 +5,7 @@
 
 #include "adapter/fabric.h"
 #include "agent/cma.h"
+#include "agent/cma_net.h"
 #include "wire/rate.h"
 
 enum {
@@ -64,30 +65,70 @@ void cma_attach(struct cma_id *id, uint8_t number)
 /* With no listener: the node that has the address, or else the id's own. It will reject. */
 static const struct node *serving_node(const struct cma_id *id)
 {
-	uint8_t named = cma_address_node(&id->destination);
-	const struct node *node = &fabric->nodes[named];
+	union ibv_gid gid = cma_address_gid(&id->destination);
+	const struct node *node =
+		node_with_gid(&gid) ?: &fabric->nodes[cma_address_node(&id->destination)];
 
-	if (!named || !load_acquire(&node->present) || node->link != device_of(id)->link)
+	if (!load_acquire(&node->present) || node->link != device_of(id)->link)
 		node = device_of(id);
 	uint8_t listening = cma_listening_node(id, node->number);
 
 	return listening ? &fabric->nodes[listening] : node;
 }
 
+/* On the loopback network, 127.0.0.1 may be another fabric's, but a listener in ours comes first.
+ */
+static bool goes_by_address(const struct cma_id *id)
+{
+	return cma_net_covers(device_of(id), &id->destination) &&
+	       !(cma_address_is_localhost(&id->destination) &&
+		 cma_listening_node(id, id->path.node));
+}
+
 void cma_aim(struct cma_id *id)
 {
+	struct route *route = &id->path.route;
+	const struct node *peer;
+
 	if (id->path_is_given)
 		return;
-	const struct node *peer = serving_node(id);
+	if (goes_by_address(id)) {
+		route->dgid = cma_address_gid(&id->destination);
+		peer = node_with_gid(&route->dgid);
+	} else {
+		peer = serving_node(id);
+		route->dgid = cma_node_gid(peer);
+		route->dlid = peer->port.lid;
+	}
+	route->traffic_class = route->global ? id->type_of_service : 0;
+	id->path.mtu = id->route_mtu ? id->route_mtu : device_of(id)->port.active_mtu;
+	if (peer)
+		id->path.mtu = min_u64(id->path.mtu, peer->port.active_mtu);
+}
 
-	id->path.route.dgid = cma_node_gid(peer);
-	id->path.route.dlid = peer->port.lid;
-	id->path.route.traffic_class = id->path.route.global ? id->type_of_service : 0;
-	id->path.mtu = min_u64(device_of(id)->port.active_mtu, peer->port.active_mtu);
+static int find_source_on_network(struct cma_id *id, const struct node *node)
+{
+	struct net_route found;
+	int error = cma_net_find_route(node, &id->source, &id->destination, &found);
+
+	if (error)
+		return error;
+	if (!id->path.node) {
+		cma_attach(id, node->number);
+		id->source = cma_net_address(node, &found.source, id->source.family,
+					     cma_address_port(&id->source));
+	}
+	id->path.route.sgid = found.source;
+	id->route_mtu = found.mtu;
+	return 0;
 }
 
 static int find_source(struct cma_id *id)
 {
+	const struct node *first = &fabric->nodes[cma_adapters(id)->nodes[0]];
+
+	if (cma_net_covers(first, &id->destination))
+		return find_source_on_network(id, first);
 	int node = cma_address_sending_node(&id->destination, cma_adapters(id));
 
 	if (node < 0)
