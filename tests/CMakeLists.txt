@@ -8,6 +8,8 @@
 #   explain/*.sh        the same, for `softhca explain`
 #   stock/*.sh          the same, with the link (ib, roce) and the mode (direct, debug) as arguments
 #   stacks/*.sh         whole stacks such as UCX and MPI, with the link as the argument
+#   fuzz/NAME.c         libFuzzer targets for `./dev fuzz`, with further sources in fuzz/NAME/
+#   interop/*.sh        against the kernel's drivers in a virtual machine, for `./dev interop`
 #
 # A test that exits 77 is skipped, after a line "SKIP: reason".
 
@@ -72,6 +74,7 @@ build_programs(unit agent explain)
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 foreach(name ${programs})
   register(unit ${name} 120 $<TARGET_FILE:unit_${name}>)
+  set_tests_properties(unit/${name} PROPERTIES WORKING_DIRECTORY ${here})
 endforeach()
 
 file(GLOB support_sources CONFIGURE_DEPENDS ${here}/support/*.c)
@@ -133,14 +136,21 @@ add_executable(frames explain/programs/frames.c)
 target_link_libraries(frames PRIVATE explain)
 set_target_properties(frames PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${SOFTHCA_USE_LTO})
 
-# Only clang has libFuzzer. Other builds compile the target for the warnings and for clang-tidy.
-if(SOFTHCA_SANITIZE MATCHES fuzzer)
-  add_executable(fuzz_capture fuzz/capture.c)
-  target_link_options(fuzz_capture PRIVATE -fsanitize=fuzzer)
-else()
-  add_library(fuzz_capture OBJECT fuzz/capture.c)
-endif()
-target_link_libraries(fuzz_capture PRIVATE explain)
+# Only clang has libFuzzer. Other builds compile the targets for the warnings and for clang-tidy.
+file(GLOB targets CONFIGURE_DEPENDS ${here}/fuzz/*.c)
+foreach(source ${targets})
+  get_filename_component(name ${source} NAME_WE)
+  file(GLOB parts CONFIGURE_DEPENDS ${here}/fuzz/${name}/*.c)
+  if(SOFTHCA_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz_${name} ${source} ${parts})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${source} ${parts})
+  endif()
+  target_compile_options(fuzz_${name} PRIVATE -idirafter${here})
+  target_link_libraries(fuzz_${name} PRIVATE agent explain)
+endforeach()
+target_link_options(fuzz_packets PRIVATE LINKER:--wrap=sys_call,--wrap=sys_random,--wrap=clock_now)
 
 file(GLOB scripts CONFIGURE_DEPENDS ${here}/stock/*.sh)
 foreach(script ${scripts})

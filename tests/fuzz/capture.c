@@ -1,5 +1,4 @@
 /* A libFuzzer target: any bytes, as a capture file. `./dev fuzz` runs it. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,16 +7,7 @@
 #include "explain/dissect.h"
 #include "explain/reader.h"
 #include "explain/story.h"
-
-#define require(condition)                                                      \
-	do {                                                                    \
-		if (!(condition)) {                                             \
-			fprintf(stderr, "line %d: %s\n", __LINE__, #condition); \
-			abort();                                                \
-		}                                                               \
-	} while (0)
-
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+#include "fuzz/require.h"
 
 /* Inside the reader's large buffer, AddressSanitizer would miss a read past the record's end. */
 static void dissect_exact_copy(struct record record)

@@ -7,6 +7,7 @@ enum {
 	SIM_DEPTH = 32,
 	SIM_SLOT_BYTES = 5000,
 	SIM_IN_FLIGHT = 4096,
+	SIM_LONG_BYTES = 300000,
 };
 
 struct sim_end {
@@ -20,6 +21,7 @@ struct sim_end {
 		uint8_t received[SIM_DEPTH][SIM_SLOT_BYTES];
 		uint8_t written[SIM_DEPTH][SIM_SLOT_BYTES];
 		uint8_t readable[SIM_SLOT_BYTES];
+		uint8_t long_buffers[2][SIM_LONG_BYTES];
 	} * memory;
 };
 

@@ -1,0 +1,27 @@
+#!/bin/bash
+# Stock programs between softhca and the kernel's Soft-RoCE, in both roles, in one boot.
+# usage: rxe.sh [short]
+# shellcheck source=tests/interop/support/vm.sh
+source "$(dirname "$0")/support/vm.sh"
+
+# Both have their IPv4 address at GID index 1.
+pingpong=(-g 1 -c -n 50)
+perftest=(-F -n 50)
+
+if [[ ${1:-} == short ]]; then
+	add_case softhca ibv_rc_pingpong "${pingpong[@]}"
+	add_case kernel ibv_ud_pingpong "${pingpong[@]}"
+	in_both_roles rping -V -C 10 -S 20000
+else
+	for service in rc uc ud; do
+		in_both_roles "ibv_${service}_pingpong" "${pingpong[@]}"
+	done
+	in_both_roles rping -V -C 10 -S 20000
+	for verb in send write read atomic; do
+		in_both_roles "ib_${verb}_bw" "${perftest[@]}" -x 1
+		in_both_roles "ib_${verb}_bw" "${perftest[@]}" -R
+	done
+	# Long enough to be asked for in pieces.
+	in_both_roles ib_read_bw -F -n 5 -s 1000000 -x 1
+fi
+run_cases rxe
