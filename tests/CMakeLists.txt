@@ -7,6 +7,7 @@
 #   cli/*.sh            bash, using support/lib.sh
 #   explain/*.sh        the same, for `softhca explain`
 #   stock/*.sh          the same, with the link (ib, roce) and the mode (direct, debug) as arguments
+#   net/*.sh            fabrics joined by --net, in network namespaces or on loopback
 #   stacks/*.sh         whole stacks such as UCX and MPI, with the link as the argument
 #   fuzz/NAME.c         libFuzzer targets for `./dev fuzz`, with further sources in fuzz/NAME/
 #   interop/*.sh        against the kernel's drivers in a virtual machine, for `./dev interop`
@@ -177,3 +178,13 @@ if(MPI_FOUND)
   add_library(ranks OBJECT stacks/programs/ranks.c)
   target_link_libraries(ranks PRIVATE PkgConfig::MPI)
 endif()
+
+file(GLOB scripts CONFIGURE_DEPENDS ${here}/net/*.sh)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  register(net ${name} 900 bash ${script})
+  set_tests_properties(net/${name} PROPERTIES PROCESSORS 2)
+endforeach()
+add_library(no_offload MODULE net/programs/no_offload.c)
+set_target_properties(no_offload PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -8,7 +8,7 @@ port=$(free_port)
 
 # measure TEST OPTION...: a test lasts a second, unless it heeds -n.
 measure() {
-	crossing 4096 call qperf 127.0.0.1 -lp "$port" -t 1 "${@:2}" "$1"
+	crossing 4096 call qperf "$SERVER_HOST" -lp "$port" -t 1 "${@:2}" "$1"
 	expect_match '^ +(bw|recv_bw|latency) += +[0-9.]*[1-9]' "$TMP/client.log"
 }
 

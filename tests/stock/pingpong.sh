@@ -10,4 +10,4 @@ for kind in rc uc ud srq; do
 done
 pingpong rc -n 20 -s 1
 pingpong rc -n 20 -s 100000 -m 256 -c
-pingpong uc -n 20 -s 100000 -m 4096 -c
+pingpong uc -n 20 -s 100000 -m "${NET_ROCE_MTU:-4096}" -c

@@ -17,7 +17,7 @@ one_client() {
 
 over_ipv6() {
 	serve rping -s -V -C 5 -a ::0
-	ping ::1
+	ping "${NET_SERVER_IPV6:-::1}"
 	join_server
 }
 
@@ -34,4 +34,7 @@ on_nodes one_client
 on_nodes one_client -q
 on_nodes persistent
 by_turns one_client -S 65535
-by_turns over_ipv6
+# The loopback network has one IPv6 address, which two fabrics cannot share.
+if [[ -z ${NET_SERVER:-} || ${NET_SERVER_IPV6:-} ]]; then
+	by_turns over_ipv6
+fi

@@ -25,8 +25,8 @@ copy() {
 
 # counter NODE NAME
 counter() {
-	"$SOFTHCA" run --fabric "$FABRIC" --node "$1" "${VARIANT[@]}" -- \
-		cat "/sys/class/infiniband/softhca0/ports/1/counters/$2"
+	choose_side keeper "$1"
+	"${SIDE[@]}" -- cat "/sys/class/infiniband/softhca0/ports/1/counters/$2"
 }
 
 # librspreload falls back to TCP in silence. The counters, in words of four bytes, show that it

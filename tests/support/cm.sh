@@ -8,6 +8,11 @@ source "$(dirname "${BASH_SOURCE[0]}")/matrix.sh"
 # on_nodes FUNCTION ARGUMENT...: calls it with NODES 1, then 2. The client is always on node 1, and
 # the server on node $NODES, at the address $SERVER.
 on_nodes() {
+	if [[ ${NET_SERVER:-} ]]; then
+		NODES=2 SERVER=$SERVER_HOST
+		"$@"
+		return
+	fi
 	for NODES in 1 2; do
 		SERVER=127.0.0.$NODES
 		"$@"
@@ -16,7 +21,7 @@ on_nodes() {
 
 # by_turns FUNCTION ARGUMENT...: the same, but only one of the two, unless SOFTHCA_TEST_FULL=1.
 by_turns() {
-	if [[ ${SOFTHCA_TEST_FULL:-} == 1 ]]; then
+	if [[ ${SOFTHCA_TEST_FULL:-} == 1 || ${NET_SERVER:-} ]]; then
 		on_nodes "$@"
 		return
 	fi

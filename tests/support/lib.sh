@@ -13,6 +13,8 @@ FABRIC=$TMP/fabric
 VARIANT=()
 # Files outside $TMP to remove at exit.
 LEFTOVERS=()
+# Where a client finds its server by TCP. The variables NET_* come from support/net.sh.
+SERVER_HOST=${NET_SERVER_ADDRESS:-127.0.0.1}
 
 clean_up() {
 	local job
@@ -106,14 +108,29 @@ listens_or_ended() {
 	is_listening "$1" || has_ended "$2"
 }
 
+# choose_side NAME NODES: sets SIDE to the `softhca run` for that side. Across a network, the client
+# has a fabric of its own, and all other names are on the server's host.
+choose_side() {
+	if [[ -z ${NET_SERVER:-} ]]; then
+		SIDE=("$SOFTHCA" run --fabric "$FABRIC" --node "$2")
+	elif [[ $1 == client* ]]; then
+		SIDE=(${NET_CLIENT_HOST:+nsenter -n -t "$NET_CLIENT_HOST"}
+			"$SOFTHCA" run --fabric "$FABRIC-client" --net "$NET_CLIENT")
+	else
+		SIDE=("$SOFTHCA" run --fabric "$FABRIC" --net "$NET_SERVER")
+	fi
+	SIDE+=("${VARIANT[@]}")
+}
+
 # start_side NAME NODE COMMAND...: a strict run in the background, into $TMP/NAME.{log,jsonl}.
 start_side() {
 	rm -f "$TMP/$1.jsonl"
-	timeout -k 5 "$DEADLINE_SECONDS" "$SOFTHCA" run --fabric "$FABRIC" --node "$2" \
-		"${VARIANT[@]}" --strict --report "$TMP/$1.jsonl" -- "${@:3}" >"$TMP/$1.log" 2>&1 &
+	choose_side "$1" "$2"
+	timeout -k 5 "$DEADLINE_SECONDS" "${SIDE[@]}" \
+		--strict --report "$TMP/$1.jsonl" -- "${@:3}" >"$TMP/$1.log" 2>&1 &
 }
 
-# run_pair NODES COMMAND...: runs `COMMAND -p PORT` as the server and `COMMAND -p PORT 127.0.0.1`
+# run_pair NODES COMMAND...: runs `COMMAND -p PORT` as the server and `COMMAND -p PORT HOST`
 # as its client, under a `softhca run` each, on 1 node or 2. Both must succeed, and be healthy.
 run_pair() {
 	local nodes=$1 port server client_status=0 server_status=0
@@ -123,7 +140,7 @@ run_pair() {
 	start_side server 1 "$@" -p "$port"
 	server=$!
 	wait_for listens_or_ended "$port" "$server"
-	start_side client "$nodes" "$@" -p "$port" 127.0.0.1
+	start_side client "$nodes" "$@" -p "$port" "$SERVER_HOST"
 	wait $! || client_status=$?
 	if ((client_status != 0)); then
 		kill "$server" 2>/dev/null || true

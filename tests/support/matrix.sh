@@ -23,7 +23,7 @@ turn=0
 always() {
 	need "$1"
 	turn=$((turn + 1))
-	if [[ ${SOFTHCA_TEST_FULL:-} == 1 ]]; then
+	if [[ ${SOFTHCA_TEST_FULL:-} == 1 && -z ${NET_SERVER:-} ]]; then
 		run_pair 1 "$@"
 		run_pair 2 "$@"
 	else

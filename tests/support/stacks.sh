@@ -6,16 +6,18 @@
 source "$(dirname "${BASH_SOURCE[0]}")/cm.sh" "$1" direct
 
 NODES=2
-SERVER=127.0.0.2
+SERVER=${NET_SERVER_ADDRESS:-127.0.0.2}
 
 # Counters last as long as some run that has looked at a device.
-"$SOFTHCA" run --fabric "$FABRIC" --node 1,2 "${VARIANT[@]}" -- \
+choose_side client 1,2
+"${SIDE[@]}" -- \
 	sh -c "ls /sys/class/infiniband >'$TMP/held'; exec tail --pid $$ -f /dev/null" &
 wait_for test -s "$TMP/held"
 
 # Prints the bytes that node 1's softhca0 has sent and received. The counters are in words of four.
 port_bytes() {
-	"$SOFTHCA" run --fabric "$FABRIC" "${VARIANT[@]}" -- \
+	choose_side client 1
+	"${SIDE[@]}" -- \
 		cat /sys/class/infiniband/softhca0/ports/1/counters/port_{xmit,rcv}_data |
 		awk '{ sum += $1 } END { printf "%.0f", 4 * sum }'
 }
@@ -44,7 +46,7 @@ ucx_batch() {
 	port=$(free_port)
 	export UCX_TLS=rc_verbs,ud_verbs
 	serve_on "$port" ucx_perftest -b "$TMP/batch" -p "$port"
-	call ucx_perftest -b "$TMP/batch" -f -p "$port" 127.0.0.1
+	call ucx_perftest -b "$TMP/batch" -f -p "$port" "$SERVER_HOST"
 	join_server
 	if grep -E 'UCX +(ERROR|WARN)' "$TMP"/*.log; then
 		fail "UCX complained"
@@ -69,7 +71,7 @@ fabric_pair() {
 	local port options=(-p verbs -e "$1" -S "$2" -I 10 -c)
 	port=$(free_port)
 	serve_on "$port" fi_pingpong "${options[@]}" -B "$port"
-	call fi_pingpong "${options[@]}" -P "$port" 127.0.0.1
+	call fi_pingpong "${options[@]}" -P "$port" "$SERVER_HOST"
 	join_server
 	expect_match ' 10 +=10 ' "$TMP/client.log"
 }
