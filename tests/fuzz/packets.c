@@ -114,12 +114,27 @@ static void emit_burst(struct choices *choices, unsigned int twists, struct pack
 	}
 }
 
-/* Small differences from the right value, and now and then any. */
+/* Mistakes live at the edges: mostly no difference from the right value, or a tiny one. */
 static uint32_t deviation(struct choices *choices)
 {
-	int value = (int)choose(choices, 256) - 128;
+	static const int32_t usual[] = { 0, 0, 0, 0, 0, 1, 1, -1, 2, 4, 8, -8, 256, -256 };
+	unsigned int index = choose(choices, ARRAY_SIZE(usual) + 2);
 
-	return value == -128 ? take(choices, 4) : (uint32_t)value;
+	if (index < ARRAY_SIZE(usual))
+		return usual[index];
+	return take(choices, index == ARRAY_SIZE(usual) ? 1 : 4);
+}
+
+/* The room in the receive that a SEND would take, or 0. */
+static uint32_t receive_room(const struct qp *qp)
+{
+	const struct srq *srq = qp->xrcd ? rig.xrc_srq : qp->srq ? rig.srq : NULL;
+	const struct receive_wqe *wqe =
+		srq ? ring_entry(&srq->queue.ring, srq->fetched)
+		    : ring_entry(&qp->receives.ring, qp->responder.receives_done);
+	uint32_t header = qp->service == SERVICE_UD ? GRH_BYTES : 0;
+
+	return max_u64(wqe->length, header) - header;
 }
 
 static void bend_and_emit(struct choices *choices, unsigned int twists, struct packet *packet)
@@ -181,6 +196,8 @@ static void send_request(struct choices *choices, struct qp *qp, unsigned int tw
 	uint32_t length = take(choices, 2);
 
 	packet.operation = qp->service == SERVICE_UD ? OP_SEND : choose(choices, OP_FETCH_ADD + 1);
+	if (packet.operation == OP_SEND && length % 2)
+		length = receive_room(qp) + deviation(choices);
 	packet.psn = qp->responder.expected_psn;
 	packet.length = operation_reads(packet.operation) ? 0 : length;
 	if (packet.operation != OP_SEND)
