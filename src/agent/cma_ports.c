@@ -103,6 +103,21 @@ static int take_port(struct cma_id *id)
 	return 0;
 }
 
+/*
+ * On a network, 127.0.0.1 brings no device, as in Linux. Programs that try each of the host's
+ * addresses would otherwise give that one to their peers.
+ */
+static void attach_by_address(struct cma_id *id, const struct node *node,
+			      const union cma_address *address)
+{
+	if (!node_is_networked(node)) {
+		cma_attach(id, node->number);
+	} else if (cma_net_has_address(node, address)) {
+		cma_attach(id, node->number);
+		id->path.route.sgid = cma_address_gid(address);
+	}
+}
+
 int cma_bind(struct cma_id *id, const union cma_address *address)
 {
 	if (id->state != CMA_IDLE)
@@ -112,9 +127,7 @@ int cma_bind(struct cma_id *id, const union cma_address *address)
 
 		if (node < 0)
 			return node;
-		cma_attach(id, node);
-		if (cma_net_has_address(&fabric->nodes[node], address))
-			id->path.route.sgid = cma_address_gid(address);
+		attach_by_address(id, &fabric->nodes[node], address);
 	}
 	id->source = *address;
 	if (!id->family_only_is_set)

@@ -34,6 +34,20 @@ echo "a route narrower than the interface"
 on_host "$NET_CLIENT_HOST" ip route add 10.79.0.1/32 dev far mtu 1500
 checked_ping 10.79.0.1 -S 65535
 
+echo "127.0.0.1 serves the fabric alone, and is not offered to peers"
+serve rping -s -V -C 2 -a 127.0.0.1
+refused REJECTED rping -c -C 2 -a 10.79.0.1
+start_side neighbour 1 rping -c -V -C 2 -a 127.0.0.1
+wait $! || fail_with_logs "a caller on the same host failed"
+join_server
+if command -v fi_info >/dev/null; then
+	call fi_info -p verbs -t FI_EP_MSG -v
+	expect_match 'src_addr: .*10\.79\.0\.2' "$TMP/client.log"
+	if grep -E 'src_addr: .*(127\.0\.0\.1|\[::1\])' "$TMP/client.log"; then
+		fail "libfabric takes the loopback address for the port's"
+	fi
+fi
+
 echo "ports with nothing but an IPv6 address"
 use_network fd79::1 fd79::2 fd79::1
 SERVER_HOST=10.79.0.1
