@@ -185,6 +185,8 @@ foreach(script ${scripts})
   register(net ${name} 900 bash ${script})
   set_tests_properties(net/${name} PROPERTIES PROCESSORS 2)
 endforeach()
+add_executable(two_sides net/programs/two_sides.c)
+target_link_libraries(two_sides PRIVATE findings-helpers)
 add_library(no_offload MODULE net/programs/no_offload.c)
 set_target_properties(no_offload PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

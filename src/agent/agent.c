@@ -97,7 +97,7 @@ static int start(void)
 	nodes_start(vacated);
 	greetings_start(agent.home->path);
 	management_start();
-	doctor_start(clients_publish);
+	doctor_start(clients_publish, runs_on_node);
 	if (!agent.stay)
 		timer_set(&agent.idle, clock_now() + LINGER);
 	return error;

@@ -6,6 +6,8 @@
 
 enum {
 	REMEMBERED_PSNS = 512,
+	/* A QP's two halves, then those of its peer across a network. */
+	SIDES = 4,
 	/* Made-up counts start at a multiple of this, far from real ones. */
 	FORGOTTEN_STEP = 1 << 10,
 };
@@ -22,13 +24,13 @@ struct half {
 	} recent[REMEMBERED_PSNS];
 };
 
-static struct half *halves[MAX_QPS][2];
+static struct half *halves[MAX_QPS][SIDES];
 /* For want of memory. */
 static uint32_t uncounted;
 
-static struct half *half_of(const struct qp *qp, bool responds)
+static struct half *half_of(const struct qp *qp, unsigned int side)
 {
-	struct half **place = &halves[qp->object.slot][responds];
+	struct half **place = &halves[qp->object.slot][side];
 	struct half *half = *place;
 
 	if (half && half->generation == qp->object.generation && half->resets == qp->history.resets)
@@ -42,12 +44,14 @@ static struct half *half_of(const struct qp *qp, bool responds)
 	return half;
 }
 
-uint32_t attempts_count(const struct qp *from, const struct packet *packet, uint32_t *place)
+uint32_t attempts_count(const struct qp *qp, const struct packet *packet, bool arriving,
+			uint32_t *place)
 {
 	bool responds = operation_is_response(packet->operation);
-	struct half *half = half_of(from, responds);
+	struct half *half = half_of(qp, 2 * arriving + responds);
 
-	*place = psn_distance(responds ? from->attr.rq_psn : from->attr.sq_psn, packet->psn);
+	*place =
+		psn_distance(responds != arriving ? qp->attr.rq_psn : qp->attr.sq_psn, packet->psn);
 	if (!half)
 		return uncounted++;
 	struct sending *sending = &half->recent[*place % REMEMBERED_PSNS];
@@ -64,7 +68,7 @@ uint32_t attempts_count(const struct qp *from, const struct packet *packet, uint
 void attempts_forget(void)
 {
 	for (size_t slot = 0; slot < MAX_QPS; slot++) {
-		for (size_t side = 0; side < 2; side++) {
+		for (size_t side = 0; side < SIDES; side++) {
 			if (!halves[slot][side])
 				continue;
 			free(halves[slot][side]);

@@ -6,7 +6,9 @@
 /*
  * Counts one sending, and returns how many went before; or, when that is too long ago to know, a
  * number that it has not returned yet. `place` gets the PSN's distance from the half's first.
+ * With `arriving`, the packet comes from a network to `qp`, and it is the peer's half that counts.
  */
-uint32_t attempts_count(const struct qp *from, const struct packet *packet, uint32_t *place);
+uint32_t attempts_count(const struct qp *qp, const struct packet *packet, bool arriving,
+			uint32_t *place);
 
 void attempts_forget(void);

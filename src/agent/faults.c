@@ -81,6 +81,12 @@ void faults_clear(struct run *run)
 	keep_first(run, 0);
 }
 
+/* The QP by which the packet is counted; NULL for a datagram of a node's QP 1. */
+static const struct qp *subject_of(const struct trial *trial)
+{
+	return trial->arriving ? trial->to : trial->from;
+}
+
 static uint32_t kind_bit(const struct trial *trial)
 {
 	static const enum rule_kind kinds[] = {
@@ -92,7 +98,7 @@ static uint32_t kind_bit(const struct trial *trial)
 	enum operation operation = trial->packet->operation;
 
 	/* Other management datagrams are spared, so that the counters can be read. */
-	if (!trial->from)
+	if (!subject_of(trial))
 		return trial->cm_attribute ? 1U << KIND_CM : 0;
 	return 1U << kinds[operation] | (operation == OP_ATOMIC_ACK ? 1U << KIND_ACK : 0);
 }
@@ -121,11 +127,12 @@ static uint64_t draw(struct injection *injection, const struct trial *trial)
 {
 	uint64_t hash = hash_mix(injection->hash, trial->node->number);
 
-	if (!trial->from)
+	if (!subject_of(trial))
 		return hash_mix(hash_mix(hash, trial->cm_attribute),
 				injection->cm_matches[trial->cm_attribute % CM_MESSAGE_KINDS]++);
-	hash = hash_mix(hash, trial->from->ordinal);
-	hash = hash_mix(hash, operation_is_response(trial->packet->operation));
+	hash = hash_mix(hash, subject_of(trial)->ordinal);
+	hash = hash_mix(hash,
+			2 * trial->arriving + operation_is_response(trial->packet->operation));
 	return hash_mix(hash_mix(hash, trial->place), trial->attempt);
 }
 
@@ -162,7 +169,9 @@ static enum injury harm(const struct rule *rule, const struct trial *trial)
 		return INJURY_DELAYED;
 	default:
 		if (!fate->lost)
-			atomic_fetch_add(&trial->node->send_discards, 1);
+			atomic_fetch_add(trial->arriving ? &trial->node->receive_discards
+							 : &trial->node->send_discards,
+					 1);
 		fate->lost = true;
 		return INJURY_DROPPED;
 	}
@@ -171,8 +180,9 @@ static enum injury harm(const struct rule *rule, const struct trial *trial)
 static void open_trial(struct trial *trial)
 {
 	trial->number = ++trials;
-	if (trial->from)
-		trial->attempt = attempts_count(trial->from, trial->packet, &trial->place);
+	if (subject_of(trial))
+		trial->attempt = attempts_count(subject_of(trial), trial->packet, trial->arriving,
+						&trial->place);
 }
 
 void faults_judge(struct run *run, void *context)

@@ -32,6 +32,8 @@ struct trial {
 	struct node *node;
 	const struct qp *from;
 	const struct qp *to;
+	/* It comes from a network: `node` is where it enters, and `from` is NULL. */
+	bool arriving;
 	/* The attribute id of a connection manager's message, or 0. */
 	uint16_t cm_attribute;
 	struct fate *fate;

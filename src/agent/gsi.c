@@ -4,10 +4,12 @@
 #include <sys/queue.h>
 
 #include "agent/loop.h"
+#include "agent/remote_cm.h"
 #include "agent/tap.h"
 #include "agent/work.h"
 #include "progress/outbound.h"
 #include "progress/parcel.h"
+#include "wire/cm_message.h"
 
 /* A datagram on its way. */
 struct passage {
@@ -143,6 +145,13 @@ static void take(const struct datagram *datagram)
 {
 	uint8_t class = datagram->mad[MAD_CLASS_AT];
 
+	/* Management has no authentication, so no other host may use it. */
+	if (datagram->route.remote && class != MAD_CLASS_CM) {
+		atomic_fetch_add(&fabric->nodes[datagram->node].receive_discards, 1);
+		return;
+	}
+	if (datagram->route.remote)
+		remote_cm_note(datagram);
 	if (listeners[class])
 		listeners[class](datagram);
 	else if (listeners[GSI_OTHER_CLASSES])

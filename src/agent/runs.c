@@ -49,6 +49,7 @@ int runs_add(const struct rpc_hello *hello, int capture_fd, struct reason *reaso
 		return reason_set_errno(reason, -ENOMEM, "the fabric's agent cannot take the run");
 	run->id = hello->run;
 	run->outer = hello->outer_run;
+	run->adapters = hello->adapters;
 	run->seed = hello->seed;
 	run->shake = hello->shake;
 	LIST_INSERT_HEAD(&runs, run, link);
@@ -108,6 +109,32 @@ void runs_visit_from(struct run *run, void (*visit)(struct run *run, void *conte
 	for (; run && run->visited != round_number; run = runs_find(run->outer)) {
 		run->visited = round_number;
 		visit(run, context);
+	}
+}
+
+static bool uses_node(const struct run *run, uint32_t node)
+{
+	return memchr(run->adapters.nodes, (int)node,
+		      min_u64(run->adapters.count, sizeof(run->adapters.nodes)));
+}
+
+void runs_visit_node(uint32_t node, void (*visit)(struct run *run, void *context), void *context)
+{
+	struct run *run;
+
+	LIST_FOREACH(run, &runs, link) {
+		if (uses_node(run, node))
+			runs_visit_from(run, visit, context);
+	}
+}
+
+void runs_on_node(uint32_t node, void (*visit)(uint64_t run, void *context), void *context)
+{
+	const struct run *run;
+
+	LIST_FOREACH(run, &runs, link) {
+		if (uses_node(run, node))
+			visit(run->id, context);
 	}
 }
 

@@ -10,6 +10,7 @@ struct run {
 	uint64_t id;
 	/* The run around it, or 0. What that has asked for applies here too. */
 	uint64_t outer;
+	struct adapters adapters;
 	struct capture *capture;
 	uint64_t seed;
 	/* One bit for each enum disturbance. */
@@ -35,6 +36,10 @@ struct run *runs_first(void);
 void runs_rewind(void);
 void runs_visit(uint32_t process, void (*visit)(struct run *run, void *context), void *context);
 void runs_visit_from(struct run *run, void (*visit)(struct run *run, void *context), void *context);
+/* The same for each run that has the node for an adapter. */
+void runs_visit_node(uint32_t node, void (*visit)(struct run *run, void *context), void *context);
+/* A doctor_census. */
+void runs_on_node(uint32_t node, void (*visit)(uint64_t run, void *context), void *context);
 
 /* Whether some run, or one at or around `id`, needs the agent to see every packet. */
 bool run_taps(const struct run *run);

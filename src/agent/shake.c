@@ -110,7 +110,7 @@ static void hold(struct fate *fate, uint64_t delay)
 static void judge_request(const struct qp *from, const struct packet *packet, struct fate *fate)
 {
 	const struct send_wqe *wqe = send_wqe_at(from, from->requester.next);
-	const struct qp *to = qp_find(packet->dest_qpn);
+	const struct qp *to = packet->route->remote ? NULL : qp_find(packet->dest_qpn);
 
 	if (!starts_a_request(from, packet))
 		return;
@@ -143,13 +143,9 @@ static bool can_afford_a_loss(const struct qp *qp)
 	       qp->requester.retransmissions == 0;
 }
 
-static void judge_ack(const struct qp *from, const struct packet *packet, struct fate *fate)
+static void disturb_ack(const struct process *process, const struct qp *to,
+			const struct packet *packet, struct fate *fate)
 {
-	const struct qp *to = qp_find(packet->dest_qpn);
-
-	if (!to || !object_is_live(&to->object) || to->attr.dest_qp_num != from->qpn)
-		return;
-	const struct process *process = owner_of(owner_of(to)->shake ? to : from);
 	const struct send_wqe *wqe = process->shake ? request_ended_by(to, packet->psn) : NULL;
 
 	if (!wqe)
@@ -163,7 +159,33 @@ static void judge_ack(const struct qp *from, const struct packet *packet, struct
 		return;
 	}
 	hold(fate, delay_for(process, DISTURB_HELD_ACK, kind_of(wqe)));
+}
+
+/* An ACK to a network is left alone: nothing here knows, or can stop, its peer's timer. */
+static void judge_ack(const struct qp *from, const struct packet *packet, struct fate *fate)
+{
+	const struct qp *to = packet->route->remote ? NULL : qp_find(packet->dest_qpn);
+
+	if (!to || !object_is_live(&to->object) || to->attr.dest_qp_num != from->qpn)
+		return;
+	disturb_ack(owner_of(owner_of(to)->shake ? to : from), to, packet, fate);
 	fate->unsent = fate->excused;
+}
+
+/* The peer's timer runs on while its request is held. It is taken to be like the QP's own. */
+static bool peer_can_wait(const struct qp *qp)
+{
+	return !qp->attr.timeout || qp->attr.timeout >= LONGEST_TIMEOUT_TO_LOSE;
+}
+
+void shake_judge_arrival(const struct qp *to, const struct packet *packet, struct fate *fate)
+{
+	if (packet->operation == OP_ACK && packet->syndrome == SYNDROME_ACK)
+		disturb_ack(owner_of(to), to, packet, fate);
+	else if (packet->operation == OP_WRITE && (packet->flags & PACKET_FIRST) &&
+		 packet->psn == to->responder.expected_psn && peer_can_wait(to))
+		hold(fate, delay_for(owner_of(to), DISTURB_LATE_WRITE,
+				     __builtin_clzll(packet->dma_length | 1ULL)));
 }
 
 void shake_judge(const struct qp *from, const struct packet *packet, struct fate *fate)

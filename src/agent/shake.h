@@ -10,6 +10,8 @@ void shake_adopt(struct process *process);
 /* As in struct tap. */
 uint64_t shake_holds(const struct qp *from, const struct packet *packet);
 void shake_judge(const struct qp *from, const struct packet *packet, struct fate *fate);
+/* The same for a packet from a network. */
+void shake_judge_arrival(const struct qp *to, const struct packet *packet, struct fate *fate);
 
 /* How long a connection manager's message or event of this kind is held up for a process. */
 uint64_t shake_cm_delay(uint32_t process, unsigned int kind);

@@ -134,13 +134,15 @@ static void put_peer(struct json_object *json, const struct route *route, uint32
 {
 	struct json_object *peer = member_object(json, "peer");
 	const struct node *node = local_find_node(route);
-	const struct qp *qp = qp_find(qpn);
+	const struct qp *qp = route->remote ? NULL : qp_find(qpn);
 
 	member_number(peer, "qpn", qpn);
 	if (route->link == LINK_IB)
 		member_number(peer, "lid", route->dlid);
 	if (route->global)
 		member_text(peer, "gid", describe_gid(&route->dgid).text);
+	if (route->remote)
+		member_text(peer, "address", describe_ip(&route->dgid).text);
 	if (node)
 		member_number(peer, "node", node->number);
 	if (!node || !qp || !object_is_live(&qp->object) || qp->object.node != node->number)

@@ -3,6 +3,7 @@
 #include "agent/capture.h"
 #include "agent/cma.h"
 #include "agent/faults.h"
+#include "agent/loop.h"
 #include "agent/shake.h"
 #include "link/local.h"
 #include "link/multicast.h"
@@ -108,7 +109,8 @@ static void note_faults(struct run *run, void *found)
 
 static bool cuts(const struct qp *from)
 {
-	const struct qp *peer = qp_find(from->attr.dest_qp_num & QPN_MASK);
+	const struct qp *peer =
+		from->route.remote ? NULL : qp_find(from->attr.dest_qp_num & QPN_MASK);
 	bool found = false;
 
 	runs_rewind();
@@ -119,6 +121,12 @@ static bool cuts(const struct qp *from)
 }
 
 /* Shaking stays within what a QP can bear, so it leaves alone what a fault has hit. */
+static void prefer_harm(struct fate *fate, const struct fate *harm)
+{
+	if (harm->lost || harm->corrupt || harm->duplicated || harm->delay)
+		*fate = *harm;
+}
+
 static void judge(const struct qp *from, const struct packet *packet, struct fate *fate)
 {
 	struct fate harm = { 0 };
@@ -132,8 +140,88 @@ static void judge(const struct qp *from, const struct packet *packet, struct fat
 
 	shake_judge(from, packet, fate);
 	visit_runs(from, packet, (struct visit){ faults_judge, &trial });
-	if (harm.lost || harm.corrupt || harm.duplicated || harm.delay)
-		*fate = harm;
+	prefer_harm(fate, &harm);
+}
+
+static bool is_datagram(const struct packet *packet)
+{
+	return packet->service == SERVICE_UD && packet->dest_qpn == QPN_GENERAL_SERVICES &&
+	       packet->length == MAD_BYTES;
+}
+
+/* The process that a packet from a network is for, or 0. */
+static uint32_t recipient(const struct arrival *arrival)
+{
+	const struct packet *packet = arrival->packet;
+	const struct qp *to = addressee(packet);
+
+	if (!is_datagram(packet))
+		return to ? to->object.process : 0;
+	struct datagram datagram = { .node = arrival->node->number, .route = *packet->route };
+
+	memcpy(datagram.mad, arrival->payload, MAD_BYTES);
+	return cma_addressee(datagram.node, &datagram);
+}
+
+/* What is nobody's in particular is seen by all who use the port. */
+static void visit_arrival_runs(const struct arrival *arrival, struct visit visit)
+{
+	uint32_t process = recipient(arrival);
+
+	runs_rewind();
+	if (process)
+		runs_visit(process, visit.function, visit.context);
+	else
+		runs_visit_node(arrival->node->number, visit.function, visit.context);
+}
+
+/* Every turn lands what is in flight, so the timer only has to end the sleep. */
+static void due(struct timer *timer UNUSED)
+{
+}
+
+static struct timer landing_timer = { .fire = due };
+
+static enum tap_interest interest_in_arrival(const struct arrival *arrival)
+{
+	enum tap_interest interest = TAP_IGNORES;
+
+	if (runs_tap_any() && load_relaxed(&arrival->node->up))
+		visit_arrival_runs(arrival, (struct visit){ add_interest, &interest });
+	return interest;
+}
+
+static void judge_arrival(const struct arrival *arrival, struct fate *fate)
+{
+	const struct packet *packet = arrival->packet;
+	const struct qp *to = addressee(packet);
+	struct fate harm = { 0 };
+	struct trial trial = {
+		.packet = packet,
+		.node = arrival->node,
+		.to = to && object_is_live(&to->object) ? to : NULL,
+		.arriving = true,
+		.fate = &harm,
+	};
+	struct cm_message message;
+
+	timer_set(&landing_timer, clock_now());
+	if (trial.to) {
+		shake_judge_arrival(to, packet, fate);
+	} else if (is_datagram(packet) &&
+		   !cm_message_decode(&message, arrival->payload, MAD_BYTES)) {
+		trial.cm_attribute = message.kind;
+		fate->delay = shake_cm_delay(recipient(arrival), message.kind);
+	}
+	visit_arrival_runs(arrival, (struct visit){ faults_judge, &trial });
+	prefer_harm(fate, &harm);
+}
+
+static void record_arrival(const struct arrival *arrival, bool corrupt)
+{
+	struct sighting sighting = { arrival->packet, arrival->payload, corrupt };
+
+	visit_arrival_runs(arrival, (struct visit){ add_to_capture, &sighting });
 }
 
 const struct tap agent_tap = {
@@ -142,6 +230,9 @@ const struct tap agent_tap = {
 	.holds = shake_holds,
 	.judge = judge,
 	.record = record,
+	.interest_in_arrival = interest_in_arrival,
+	.judge_arrival = judge_arrival,
+	.record_arrival = record_arrival,
 };
 
 static bool is_tapped(const struct datagram *datagram)
@@ -155,6 +246,8 @@ static void visit_datagram_runs(const struct datagram *datagram, bool arrives, s
 
 	runs_rewind();
 	runs_visit(datagram->process, visit.function, visit.context);
+	if (!datagram->process && datagram->route.remote)
+		runs_visit_node(datagram->node, visit.function, visit.context);
 	if (arrives && to && load_relaxed(&to->up))
 		runs_visit(cma_addressee(to->number, datagram), visit.function, visit.context);
 }

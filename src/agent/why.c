@@ -5,6 +5,7 @@
 #include "agent/document.h"
 #include "agent/processes.h"
 #include "agent/work.h"
+#include "doctor/arrivals.h"
 #include "doctor/casebook.h"
 #include "doctor/describe.h"
 
@@ -95,8 +96,8 @@ static bool is_too_early(void)
 	struct outlook outlook = { 0 };
 
 	casebook_visit(consider, &outlook);
-	return !outlook.stalled &&
-	       (outlook.brewing || a_send_waits() || a_completion_waits() || a_call_waits());
+	return !outlook.stalled && (outlook.brewing || arrivals_are_suspect() || a_send_waits() ||
+				    a_completion_waits() || a_call_waits());
 }
 
 static void write_finding(const struct finding *finding, struct json_object *json, void *stream)

@@ -91,7 +91,7 @@ static const struct table {
 		COLUMN("TYPE", "{/type}"),
 		COLUMN("STATE", "{/state}"),
 		COLUMN("PEER", "{#/peer/qpn}"),
-		COLUMN("NODE", "{/peer/node}"),
+		COLUMN("NODE", "{/peer/node} {/peer/address}"),
 		COLUMN("PROCESS", "{/peer/program}[{/peer/pid}]"),
 		COLUMN("SEND PSN", "{#/send/next_psn}"),
 		COLUMN("EXPECTS", "{#/receive/expected_psn}"),

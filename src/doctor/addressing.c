@@ -13,12 +13,14 @@ bool is_connected(const struct qp *qp)
 
 const struct qp *peer_of(const struct qp *qp)
 {
-	return is_connected(qp) ? qp_find(qp->attr.dest_qp_num & QPN_MASK) : NULL;
+	return is_connected(qp) && !qp->route.remote ? qp_find(qp->attr.dest_qp_num & QPN_MASK)
+						     : NULL;
 }
 
 static bool aims_at(const struct qp *qp, const struct qp *target)
 {
-	return is_connected(qp) && (qp->attr.dest_qp_num & QPN_MASK) == target->qpn;
+	return is_connected(qp) && !qp->route.remote &&
+	       (qp->attr.dest_qp_num & QPN_MASK) == target->qpn;
 }
 
 static const char *qpn_field(const struct aim *aim)
@@ -87,7 +89,7 @@ static bool diagnose_mangled_qpn(struct finding *finding, const struct aim *aim,
 {
 	const struct qp *meant = suitor;
 
-	if (!meant || !mangling_of(aim->qpn, meant->qpn, 24))
+	if (!aim->route->remote && (!meant || !mangling_of(aim->qpn, meant->qpn, 24)))
 		meant = qp_find(aim->qpn & QPN_MASK) ? NULL : find_original(aim->qpn);
 	if (meant)
 		return diagnose_mangled(finding, aim, meant);

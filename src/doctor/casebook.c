@@ -24,6 +24,7 @@ struct entry {
 
 static struct casebook {
 	doctor_publish *publish;
+	doctor_census *census;
 	/* Keeps the identities of two agents apart, in a run that hears from both. */
 	uint64_t salt;
 	uint64_t revisions;
@@ -155,6 +156,25 @@ void casebook_add(const struct finding *finding, enum weight weight, uint64_t ti
 	publish_entry(entry);
 }
 
+static void note_for_run(uint64_t run, void *context)
+{
+	struct finding finding = *(const struct finding *)context;
+
+	finding.ends[0].run = run;
+	finding_distinguish(&finding, run);
+	casebook_add(&finding, WEIGHT_NOTE, 1);
+}
+
+void casebook_note_at_node(const struct finding *finding, uint32_t node)
+{
+	struct finding note = *finding;
+
+	finding_add_end(&note, &(struct end){ .node = node });
+	finding_distinguish(&note, node);
+	if (book.publish)
+		book.census(node, note_for_run, &note);
+}
+
 void casebook_resolve(uint64_t identity)
 {
 	struct entry *entry = find_entry(identity);
@@ -189,9 +209,11 @@ void casebook_visit(casebook_visitor *visit, void *context)
 	}
 }
 
-void casebook_open(doctor_publish *publish)
+void casebook_open(doctor_publish *publish, doctor_census *census)
 {
-	book = (struct casebook){ .publish = publish, .salt = sys_random(), .due = NEVER };
+	book = (struct casebook){
+		.publish = publish, .census = census, .salt = sys_random(), .due = NEVER
+	};
 }
 
 void casebook_close(void)

@@ -17,10 +17,12 @@ enum weight {
 	WEIGHTS,
 };
 
-void casebook_open(doctor_publish *publish);
+void casebook_open(doctor_publish *publish, doctor_census *census);
 void casebook_close(void);
 
 void casebook_add(const struct finding *finding, enum weight weight, uint64_t times);
+/* A note with no end, for each run that uses the node. */
+void casebook_note_at_node(const struct finding *finding, uint32_t node);
 /* One stall with this identity has ended well. */
 void casebook_resolve(uint64_t identity);
 

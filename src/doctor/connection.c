@@ -35,11 +35,17 @@ static bool diagnose_types(struct finding *finding, const struct qp *qp, const s
 	return true;
 }
 
-/* Loss can leave a sender behind its peer, but never ahead, nor before where the peer began. */
-static bool is_out_of_step(const struct qp *peer, uint32_t psn)
+/*
+ * Loss can leave a sender behind its peer, but never ahead, nor before where the peer began. Nor
+ * can the peer have got more than has been sent since the sender's last RESET.
+ */
+static bool is_out_of_step(const struct qp *qp, const struct qp *peer, uint32_t psn)
 {
 	uint32_t expected = peer->responder.expected_psn;
 
+	if (qp->history.resets && qp_state(qp) >= IBV_QPS_RTS &&
+	    psn_compare(expected, qp->requester.unsent_psn) > 0)
+		return true;
 	return psn_compare(psn, expected) > 0 ||
 	       psn_distance(psn, expected) > peer->responder.accepted;
 }
@@ -63,7 +69,7 @@ static bool diagnose_mangled_psn(struct finding *finding, const struct qp *qp,
 static bool diagnose_psn(struct finding *finding, const struct qp *qp, const struct qp *peer,
 			 uint32_t psn)
 {
-	if (!is_connected(peer) || !is_out_of_step(peer, psn))
+	if (!is_connected(peer) || !is_out_of_step(qp, peer, psn))
 		return false;
 	if (diagnose_mangled_psn(finding, qp, peer))
 		return true;
@@ -123,7 +129,7 @@ static bool was_delivered(const struct qp *qp, const struct qp *peer, uint32_t p
 	const struct send_wqe *send = oldest_send(qp);
 	uint32_t beyond = psn_distance(psn, responder->expected_psn);
 
-	if (!is_connected(peer) || !responder->accepted || !beyond || is_out_of_step(peer, psn))
+	if (!is_connected(peer) || !responder->accepted || !beyond || is_out_of_step(qp, peer, psn))
 		return false;
 	if (send && psn_distance(send->first_psn, psn) < send->packets)
 		return send->operation != OP_READ &&
@@ -212,6 +218,10 @@ void diagnose_silence(struct finding *finding, const struct qp *qp, const struct
 {
 	struct aim aim = aim_of(qp);
 
+	if (qp->route.remote) {
+		diagnose_remote_silence(finding, qp, losses);
+		return;
+	}
 	if (diagnose_aim(finding, &aim))
 		return;
 	const struct qp *peer = qp_find(aim.qpn & QPN_MASK);
@@ -236,6 +246,8 @@ void diagnose_silence(struct finding *finding, const struct qp *qp, const struct
 
 bool diagnose_drop(struct finding *finding, const struct aim *aim, const struct evidence *drop)
 {
+	if (aim->route->remote)
+		return diagnose_departure(finding, aim, drop);
 	if (diagnose_aim(finding, aim))
 		return true;
 	const struct qp *qp = aim->sender;

@@ -47,8 +47,51 @@ static struct phrase describe_site(const struct process *process, uint64_t site)
 	return entry->text;
 }
 
+static struct qp stand_in;
+
+const struct qp *stand_in_for_sender(const struct qp *local, const struct evidence *arrival)
+{
+	bool names_srq = arrival->cause == CAUSE_NO_RECEIVE;
+
+	stand_in.object.process = local->object.process;
+	stand_in.object.process_generation = local->object.process_generation;
+	stand_in.qpn = local->service == SERVICE_UD ? arrival->peer_qpn : local->attr.dest_qp_num;
+	stand_in.service = local->service;
+	stand_in.srq = names_srq ? arrival->values[0] % MAX_SRQS : 0;
+	stand_in.route.sgid = came_from_network(arrival) ? arrival->route.sgid : local->route.dgid;
+	return &stand_in;
+}
+
+bool is_stand_in(const struct qp *qp)
+{
+	return qp == &stand_in;
+}
+
+bool came_from_network(const struct evidence *record)
+{
+	return record->route.remote && node_with_gid(&record->route.dgid);
+}
+
+struct phrase describe_ip(const union ibv_gid *gid)
+{
+	struct phrase result;
+
+	if (!gid_is_ipv4(gid))
+		return describe_gid(gid);
+	inet_ntop(AF_INET, &gid->raw[12], result.text, sizeof(result.text));
+	return result;
+}
+
+struct phrase describe_remote(uint32_t qpn, const union ibv_gid *gid)
+{
+	return qpn ? phrase("QP 0x%06x at %s", qpn, describe_ip(gid).text)
+		   : phrase("a QP at %s", describe_ip(gid).text);
+}
+
 struct phrase describe_qp(const struct qp *qp)
 {
+	if (is_stand_in(qp))
+		return describe_remote(qp->qpn, &qp->route.sgid);
 	struct end end = describe_process_end(object_process(&qp->object), 0);
 
 	if (!end.pid)
@@ -58,6 +101,8 @@ struct phrase describe_qp(const struct qp *qp)
 
 struct phrase describe_at(const struct object *object, uint64_t site)
 {
+	if (object == &stand_in.object)
+		return phrase(" on the other side");
 	struct phrase place = describe_site(object_process(object), site);
 
 	return place.text[0] ? phrase(" at %s", place.text) : place;
@@ -103,6 +148,10 @@ struct end describe_process_end(const struct process *process, uint64_t site)
 
 void add_end(struct finding *finding, const struct qp *qp, uint64_t site)
 {
+	if (is_stand_in(qp)) {
+		finding_add_text(finding, "peer_address", describe_ip(&qp->route.sgid).text);
+		return;
+	}
 	struct end end = describe_process_end(object_process(&qp->object), site);
 
 	end.node = qp->object.node;

@@ -4,6 +4,20 @@
 #include "adapter/fabric.h"
 #include "doctor/finding.h"
 
+/*
+ * Stands for the other end of a packet that came to `local` from a network, until the next call.
+ * It has a number (0 if unknown), an address and a service, and nothing else. It is never one of a
+ * finding's ends, and its mistakes are told apart by `local`'s process.
+ */
+const struct qp *stand_in_for_sender(const struct qp *local, const struct evidence *arrival);
+bool is_stand_in(const struct qp *qp);
+/* Whether the record is of a packet that came from a network, not of one that was to go there. */
+bool came_from_network(const struct evidence *record);
+/* "QP 0x01a2b3 at 10.0.0.2". */
+struct phrase describe_remote(uint32_t qpn, const union ibv_gid *gid);
+/* "10.0.0.2": a GID as its IP address is written. */
+struct phrase describe_ip(const union ibv_gid *gid);
+
 /* "QP 0x01a2b3 (client, pid 4121)". */
 struct phrase describe_qp(const struct qp *qp);
 /* " at server.c:88 (connect_qp)" for a call in the object's process; empty when unknown. */

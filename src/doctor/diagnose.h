@@ -46,7 +46,7 @@ struct fault {
 /* addressing.c: packets that do not reach the queue pair that was meant. */
 struct aim aim_of(const struct qp *qp);
 bool is_connected(const struct qp *qp);
-/* The queue pair that this one is connected to, live or remembered; or NULL. */
+/* The queue pair that this one is connected to, live or remembered, in this fabric; or NULL. */
 const struct qp *peer_of(const struct qp *qp);
 /* A live queue pair, other than itself, that is connected to this one; or NULL. */
 const struct qp *find_suitor(const struct qp *qp);
@@ -61,6 +61,26 @@ void diagnose_silence(struct finding *finding, const struct qp *qp, const struct
 /* Why a UC or UD packet was dropped. */
 bool diagnose_drop(struct finding *finding, const struct aim *aim, const struct evidence *drop);
 
+/* remote_sender.c: what a sender can tell when its peer is across a network. */
+void diagnose_remote_silence(struct finding *finding, const struct qp *qp,
+			     const struct losses *losses);
+/* A packet that did not leave this host. False for any other drop. */
+bool diagnose_departure(struct finding *finding, const struct aim *aim,
+			const struct evidence *drop);
+/* Whether the next packet may well leave, with nothing changed in the program. */
+bool departure_may_pass(const struct finding *finding);
+void explain_remote_nak(struct finding *finding, const struct fault *fault);
+void explain_remote_rnr(struct finding *finding, const struct qp *qp);
+
+/* remote_receiver.c: why `qp` did not get a packet from a network. False if that is mere loss. */
+bool diagnose_arrival(struct finding *finding, const struct qp *qp, const struct evidence *drop);
+/* The live queue pair for which a packet with a wrong number was probably meant, or NULL. */
+const struct qp *find_meant(const struct evidence *drop);
+/* Whether the packet is the very one that the queue pair waits for. */
+bool is_awaited(const struct qp *qp, const struct evidence *drop);
+/* For a packet that concerns no live queue pair. The finding has no end yet. */
+void explain_stray(struct finding *finding, const struct evidence *drop);
+
 /* path.c */
 bool diagnose_link(struct finding *finding, const struct aim *aim, const struct qp *peer,
 		   const struct evidence *drop);
@@ -71,6 +91,8 @@ void explain_qkey(struct finding *finding, const struct aim *aim, const struct q
 /* request.c: "an RDMA WRITE"; " at client.c:97 (run)". */
 const char *request_name(const struct fault *fault);
 struct phrase describe_posting(const struct fault *fault);
+/* The request that holds this PSN, while it is still in the ring; or NULL. */
+const struct send_wqe *send_with_psn(const struct qp *qp, uint32_t psn);
 /* Each starts a finding, with the end that made the mistake first. */
 void blame_requester(struct finding *finding, enum finding_id id, const struct fault *fault);
 void blame_responder(struct finding *finding, enum finding_id id, const struct fault *fault,
@@ -83,6 +105,8 @@ void explain_responder_depth(struct finding *finding, const struct fault *fault)
 void explain_srqn(struct finding *finding, const struct fault *fault);
 void explain_too_long(struct finding *finding, const struct fault *fault);
 void explain_interrupted(struct finding *finding, const struct fault *fault);
+/* A message that starts or goes on where it cannot. */
+void explain_sequence(struct finding *finding, const struct fault *fault);
 /* The last resort, for a fault that no mistake of the program's accounts for. */
 void explain_confusion(struct finding *finding, const struct fault *fault);
 void explain_overrun(struct finding *finding, const struct qp *qp, const struct cq *cq,

@@ -1,6 +1,7 @@
 /* Hands each record to the code that knows its cause. */
 #include "doctor/doctor.h"
 
+#include "doctor/arrivals.h"
 #include "doctor/casebook.h"
 #include "doctor/failure.h"
 #include "doctor/fault.h"
@@ -39,7 +40,9 @@ static void take_drop(const struct qp *sender, uint32_t dest_qpn, const struct e
 	if (!sender || (sender->service == SERVICE_UD &&
 			(dest_qpn == QPN_MULTICAST || route_is_multicast(&record->route))))
 		return;
-	if (operation_is_response(record->operation))
+	if (operation_is_response(record->operation) && record->route.remote)
+		arrivals_answer_stuck(sender, record);
+	else if (operation_is_response(record->operation))
 		take_lost_answer(sender, now);
 	else
 		patient_request_dropped(sender, dest_qpn, record, now);
@@ -52,7 +55,10 @@ static void take_link_drop(const struct qp *qp, const struct evidence *record, u
 
 static void take_arrival_drop(const struct qp *qp, const struct evidence *record, uint64_t now)
 {
-	take_drop(sender_of(qp, record), qp->qpn, record, now);
+	if (record->route.remote)
+		arrivals_take_drop(qp, record, now);
+	else
+		take_drop(sender_of(qp, record), qp->qpn, record, now);
 }
 
 static void take_retries_exceeded(const struct qp *qp, const struct evidence *record,
@@ -64,13 +70,15 @@ static void take_retries_exceeded(const struct qp *qp, const struct evidence *re
 static void take_rnr_retries_exceeded(const struct qp *qp, UNUSED const struct evidence *record,
 				      UNUSED uint64_t now)
 {
-	const struct qp *peer = qp_find(qp->attr.dest_qp_num & QPN_MASK);
+	const struct qp *peer = qp->route.remote ? NULL : qp_find(qp->attr.dest_qp_num & QPN_MASK);
 	struct aim aim = aim_of(qp);
 	struct finding finding;
 
-	if (!peer)
+	if (qp->route.remote)
+		explain_remote_rnr(&finding, qp);
+	else if (!peer)
 		return;
-	if (!diagnose_aim(&finding, &aim))
+	else if (!diagnose_aim(&finding, &aim))
 		diagnose_no_receive(&finding, qp, peer);
 	patient_failed(qp, &finding);
 }
@@ -87,10 +95,12 @@ static void take_modification(const struct qp *qp, const struct evidence *record
 	enum ibv_qp_state to = record->values[1];
 	struct finding finding;
 
-	if (to == IBV_QPS_RESET)
+	if (to == IBV_QPS_RESET) {
 		patient_discharge(qp);
-	else if (to == IBV_QPS_RTR && diagnose_wide_qpn(&finding, qp))
+		arrivals_dismiss(qp);
+	} else if (to == IBV_QPS_RTR && diagnose_wide_qpn(&finding, qp)) {
 		casebook_add(&finding, WEIGHT_WARNING, 1);
+	}
 }
 
 static handler *const handlers[CAUSE_COUNT] = {
@@ -98,6 +108,9 @@ static handler *const handlers[CAUSE_COUNT] = {
 	[CAUSE_NO_ROUTE] = take_link_drop,
 	[CAUSE_WRONG_DGID] = take_link_drop,
 	[CAUSE_UNKNOWN_QP] = take_link_drop,
+	[CAUSE_TOO_BIG_FOR_LINK] = take_link_drop,
+	[CAUSE_SEND_FAILED] = take_link_drop,
+	[CAUSE_GID_HAS_NO_SOCKET] = take_link_drop,
 	[CAUSE_QP_NOT_READY] = take_arrival_drop,
 	[CAUSE_WRONG_SERVICE] = take_arrival_drop,
 	[CAUSE_WRONG_PKEY] = take_arrival_drop,
@@ -153,6 +166,8 @@ void doctor_take(const struct evidence *record, uint64_t now)
 			     record->repeats / 2 ?: 1);
 	else if (record->cause == CAUSE_REMAPPED)
 		take_remapped(record);
+	else if (record->cause >= CAUSE_BAD_ICRC && record->cause <= CAUSE_WRONG_SOURCE)
+		arrivals_take_discard(record, now);
 	else if (qp && handlers[record->cause])
 		handlers[record->cause](qp, record, now);
 }
@@ -160,14 +175,17 @@ void doctor_take(const struct evidence *record, uint64_t now)
 void doctor_object_ending(enum object_kind kind, const struct object *object, uint64_t now)
 {
 	watchdog_object_ending(kind, object, now);
-	if (kind == OBJECT_QP)
-		patient_discharge(&fabric->qps[object->slot]);
+	if (kind != OBJECT_QP)
+		return;
+	patient_discharge(&fabric->qps[object->slot]);
+	arrivals_conclude(&fabric->qps[object->slot]);
 }
 
-void doctor_finish_run(UNUSED uint64_t run, uint64_t now)
+void doctor_finish_run(uint64_t run, uint64_t now)
 {
 	watchdog_examine(now);
 	patients_check_progress();
+	arrivals_finish_run(run);
 	casebook_flush();
 }
 
@@ -175,17 +193,19 @@ uint64_t doctor_tick(uint64_t now)
 {
 	uint64_t due = min_u64(patients_tick(now), watchdog_tick(now));
 
+	due = min_u64(due, arrivals_tick(now));
 	return min_u64(due, casebook_tick(now));
 }
 
-void doctor_start(doctor_publish *publish)
+void doctor_start(doctor_publish *publish, doctor_census *census)
 {
-	casebook_open(publish);
+	casebook_open(publish, census);
 }
 
 void doctor_stop(void)
 {
 	patients_forget();
+	arrivals_forget();
 	injuries_forget();
 	watchdog_stop();
 	casebook_close();
@@ -195,5 +215,6 @@ void doctor_examine(uint64_t now)
 {
 	patients_check_progress();
 	patients_tick(now);
+	arrivals_tick(now);
 	watchdog_examine(now);
 }

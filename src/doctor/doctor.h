@@ -9,7 +9,11 @@
 /* Sends one finding, or a revision of it, as JSON text to a run. */
 typedef void doctor_publish(uint64_t run, const char *json, size_t length);
 
-void doctor_start(doctor_publish *publish);
+/* Shows each run that has the node for an adapter. */
+typedef void doctor_census(uint32_t node, void (*visit)(uint64_t run, void *context),
+			   void *context);
+
+void doctor_start(doctor_publish *publish, doctor_census *census);
 void doctor_stop(void);
 
 /* Records come in order, and before any object that they name is destroyed. */

@@ -70,10 +70,12 @@ bool failure_inherit(const struct qp *qp, const struct qp *peer)
 }
 
 /* Once a connection is being closed, the other end may leave at any time. */
-static bool is_farewell(const struct finding *finding, const struct evidence *record)
+static bool is_farewell(const struct qp *qp, const struct finding *finding,
+			const struct evidence *record)
 {
 	return record->values[POLLED_CLOSING] &&
-	       (finding->id == FINDING_PEER_GONE || finding->id == FINDING_PEER_NOT_READY);
+	       (finding->id == FINDING_PEER_GONE || finding->id == FINDING_PEER_NOT_READY ||
+		(finding->id == FINDING_PACKET_LOSS && qp->route.remote));
 }
 
 void failure_polled(const struct qp *qp, const struct evidence *record)
@@ -85,7 +87,7 @@ void failure_polled(const struct qp *qp, const struct evidence *record)
 		return;
 	struct finding *finding = &failure->finding;
 	struct end poller = describe_process_end(&fabric->processes[record->process], record->site);
-	bool farewell = is_farewell(finding, record);
+	bool farewell = is_farewell(qp, finding, record);
 
 	APPEND(finding->symptom, "%s on wr_id %" PRIu64, describe_status(status).text,
 	       record->values[POLLED_WR_ID]);

@@ -42,26 +42,17 @@ static enum fault_place place_of(const struct evidence *record)
 	if (record->cause == CAUSE_RECEIVE_TOO_SMALL ||
 	    (is_about_memory(record) && record->values[MEMORY_USE] == KEY_USE_RECEIVE))
 		return FAULT_AT_RECEIVE;
-	if (record->peer_qpn || only_responders_see(record->cause) ||
+	if (record->peer_qpn || came_from_network(record) || only_responders_see(record->cause) ||
 	    (is_about_memory(record) && record->values[MEMORY_USE] == KEY_USE_REMOTE))
 		return FAULT_AT_RESPONDER;
 	return FAULT_AT_REQUESTER;
 }
 
-/* A request stays in the ring until it has been polled, and mostly for longer. */
 static uint64_t site_of_psn(const struct qp *qp, uint32_t psn)
 {
-	uint32_t posted = load_acquire(&qp->sends.posted);
+	const struct send_wqe *send = send_with_psn(qp, psn);
 
-	if (!object_is_live(&qp->object))
-		return 0;
-	for (uint32_t back = min_u64(posted, qp->sends.depth); back; back--) {
-		const struct send_wqe *send = send_wqe_at(qp, posted - back);
-
-		if (psn_distance(send->first_psn, psn) < send->packets)
-			return send->site;
-	}
-	return 0;
+	return send ? send->site : 0;
 }
 
 struct fault fault_of(const struct qp *qp, const struct evidence *record)
@@ -74,7 +65,9 @@ struct fault fault_of(const struct qp *qp, const struct evidence *record)
 		return fault;
 	}
 	/* A record names no peer for a packet that the queue pair sent to itself. */
-	if (record->peer_qpn)
+	if (record->route.remote || qp->route.remote)
+		fault.requester = stand_in_for_sender(qp, record);
+	else if (record->peer_qpn)
 		fault.requester = qp_find(record->peer_qpn);
 	if (fault.requester)
 		fault.site = site_of_psn(fault.requester, record->psn);
@@ -85,6 +78,11 @@ void fault_report(const struct fault *fault, struct finding *finding)
 {
 	if (fault->place == FAULT_AT_REQUESTER) {
 		failure_hold(fault->requester, NULL, finding);
+	} else if (is_stand_in(fault->requester) &&
+		   service_is_reliable(fault->responder->service)) {
+		/* Nobody here need ever poll this failure, and only this side knows its cause. */
+		APPEND(finding->symptom, "the request fails at its sender, and the QP goes to ERR");
+		failure_tell(fault->responder, finding);
 	} else if (service_is_reliable(fault->responder->service)) {
 		failure_hold(fault->responder, fault->requester, finding);
 	} else if (fault->place == FAULT_AT_RECEIVE) {
@@ -104,6 +102,10 @@ void take_fault(const struct qp *qp, const struct evidence *record, UNUSED uint6
 	/* On UC, a message out of order is what any loss leaves behind. */
 	if (!fault.requester || (!explain && !service_is_reliable(qp->service)))
 		return;
+	if (record->cause == CAUSE_OPCODE_SEQUENCE)
+		explain = explain_sequence;
+	else if (record->cause == CAUSE_REMOTE_NAK && qp->route.remote)
+		explain = explain_remote_nak;
 	(explain ?: explain_confusion)(&finding, &fault);
 	fault_report(&fault, &finding);
 }

@@ -30,6 +30,9 @@ struct patient {
 	bool mistaken_for_duplicate;
 	/* When the peer was last known to have no receive for it, or 0. */
 	uint64_t starved_at;
+	/* Of a peer across a network: the RNR NAKs counted so far, and whether they still come. */
+	uint32_t rnr_naks;
+	bool refused;
 	/* For UC and UD, why its last packet was dropped. */
 	struct finding *held;
 };
@@ -164,6 +167,12 @@ static void take_unreliable_drop(struct patient *patient, uint32_t dest_qpn,
 
 	if (!diagnose_drop(&finding, &aim, drop))
 		return;
+	if (drop->route.remote) {
+		APPEND(finding.symptom, "the send succeeds, and nothing leaves");
+		casebook_add(&finding, departure_may_pass(&finding) ? WEIGHT_NOTE : WEIGHT_ERROR,
+			     drop->repeats / 2 ?: 1);
+		return;
+	}
 	bool may_pass = finding.id == FINDING_NO_RECV_POSTED ||
 			finding.id == FINDING_PEER_NOT_READY || is_shut_out(&finding);
 	bool is_news = !patient->watched || (!patient->stall && is_shut_out(&finding));
@@ -204,18 +213,21 @@ static void report_false_success(struct patient *patient)
 static bool diagnose_wait(struct finding *finding, const struct patient *patient)
 {
 	const struct qp *qp = patient->qp;
-	const struct qp *peer = qp_find(qp->attr.dest_qp_num & QPN_MASK);
+	const struct qp *peer = peer_of(qp);
 	const struct send_wqe *send = oldest_send(qp);
-	bool refused = qp->requester.rnr_naks && peer && object_is_live(&peer->object) &&
-		       qp_state(peer) != IBV_QPS_ERR;
+	bool refused = qp->requester.rnr_naks &&
+		       (peer ? object_is_live(&peer->object) && qp_state(peer) != IBV_QPS_ERR
+			     : patient->refused);
 
 	if (!send || qp_state(qp) == IBV_QPS_ERR || qp_state(qp) == IBV_QPS_RESET)
 		return false;
-	if (refused ? qp->attr.rnr_retry != RNR_RETRY_FOR_EVER || has_receive(qp, peer)
+	if (refused ? qp->attr.rnr_retry != RNR_RETRY_FOR_EVER || (peer && has_receive(qp, peer))
 		    : qp->attr.timeout)
 		return false;
-	if (refused)
+	if (refused && peer)
 		diagnose_no_receive(finding, qp, peer);
+	else if (refused)
+		explain_remote_rnr(finding, qp);
 	else
 		diagnose_silence(finding, qp, &patient->losses);
 	APPEND(finding->symptom,
@@ -256,6 +268,15 @@ static void check_rnr_wait(struct patient *patient, uint64_t now)
 	}
 }
 
+static void count_refusals(struct patient *patient)
+{
+	const struct requester *requester = &patient->qp->requester;
+
+	patient->refused = patient->qp->route.remote && (requester->wait == REQUESTER_AWAITS_RNR ||
+							 requester->rnr_naks != patient->rnr_naks);
+	patient->rnr_naks = requester->rnr_naks;
+}
+
 static void check_reliable(struct patient *patient, uint64_t now)
 {
 	const struct qp *qp = patient->qp;
@@ -263,6 +284,7 @@ static void check_reliable(struct patient *patient, uint64_t now)
 
 	check_progress(patient);
 	check_rnr_wait(patient, now);
+	count_refusals(patient);
 	if (!oldest_send(qp) || qp_state(qp) == IBV_QPS_ERR)
 		patient->watched = false;
 	/* Repeats are thinned, so the next wait may come without a record. */
@@ -304,6 +326,28 @@ void patient_answer_dropped(const struct qp *sender, uint64_t now)
 		watch(patient, sender->requester.unacknowledged_psn, now);
 }
 
+bool patients_look_for_waits(uint64_t now)
+{
+	bool unseen = false;
+
+	for (uint32_t slot = load_acquire(&fabric->slots_used[OBJECT_QP]); slot-- > 1;) {
+		const struct qp *qp = &fabric->qps[slot];
+
+		if (!object_is_live(&qp->object) || !qp->route.remote ||
+		    !service_is_reliable(qp->service) || qp_state(qp) != IBV_QPS_RTS)
+			continue;
+		unseen |= !qp->attr.timeout;
+		bool waits = (!qp->attr.timeout || qp->requester.rnr_naks) && oldest_send(qp);
+		struct patient *patient = waits ? admit(qp) : NULL;
+
+		if (patient && !patient->watched) {
+			watch(patient, qp->requester.unacknowledged_psn, now);
+			count_refusals(patient);
+		}
+	}
+	return unseen;
+}
+
 void patient_retries_exceeded(const struct qp *qp, uint32_t psn)
 {
 	const struct qp *peer = peer_of(qp);
@@ -312,6 +356,9 @@ void patient_retries_exceeded(const struct qp *qp, uint32_t psn)
 
 	if (!patient)
 		return;
+	/* What was dropped before the last progress says nothing of this silence. */
+	if (qp->route.remote)
+		check_progress(patient);
 	patient->losses.psn = psn;
 	patient->watched = false;
 	diagnose_silence(&finding, qp, &patient->losses);

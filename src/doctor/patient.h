@@ -12,6 +12,12 @@ void patient_request_dropped(const struct qp *sender, uint32_t dest_qpn,
 /* An answer to it was. */
 void patient_answer_dropped(const struct qp *sender, uint64_t now);
 
+/*
+ * A peer across a network leaves no record of what it drops, so the waits for one have to be looked
+ * for. Returns whether one could begin without waking the agent.
+ */
+bool patients_look_for_waits(uint64_t now);
+
 void patient_retries_exceeded(const struct qp *qp, uint32_t psn);
 /* Keeps the reason for a failure until the program polls that failure. */
 void patient_failed(const struct qp *qp, const struct finding *finding);

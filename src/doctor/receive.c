@@ -6,6 +6,8 @@
 /* An XRC request names its own. */
 static const struct srq *srq_for(const struct qp *sender, const struct qp *receiver)
 {
+	if (is_stand_in(sender))
+		return sender->srq ? &fabric->srqs[sender->srq] : NULL;
 	if (receiver->service != SERVICE_XRC)
 		return receiver->srq ? &fabric->srqs[receiver->srq] : NULL;
 	const struct send_wqe *send = oldest_send(sender);
@@ -65,7 +67,7 @@ void diagnose_no_receive(struct finding *finding, const struct qp *sender,
 	APPEND(finding->fix,
 	       "post receives before the peer can send, and a new one for each that completes");
 	finding_add_number(finding, "receiver_qpn", receiver->qpn);
-	if (service_is_reliable(sender->service))
+	if (service_is_reliable(sender->service) && !is_stand_in(sender))
 		finding_add_number(finding, "rnr_retry", sender->attr.rnr_retry);
 	if (!srq) {
 		explain_own_queue(finding, receiver);

@@ -1,6 +1,7 @@
 /* Refused posts that are more than a note, because the program cannot go on after them. */
 #include <errno.h>
 
+#include "doctor/diagnose.h"
 #include "doctor/watchdog.h"
 
 /* The values of CAUSE_SQ_FULL and CAUSE_POST_IN_WRONG_STATE. */
@@ -109,12 +110,12 @@ enum weight weigh_refusal(struct finding *finding, const struct evidence *record
 static bool is_explained(const struct stall *stall)
 {
 	const struct qp *qp = qp_of(stall);
-	const struct qp *peer = qp_find(qp->attr.dest_qp_num & QPN_MASK);
+	const struct qp *peer = peer_of(qp);
 
 	if (qp_state(qp) == IBV_QPS_ERR)
 		return true;
 	return is_receive(stall) && qp->responder.repeats.count &&
-	       (!service_is_reliable(qp->service) ||
+	       (!service_is_reliable(qp->service) || qp->route.remote ||
 		(peer && (peer->requester.rnr_naks || peer->history.failure)));
 }
 

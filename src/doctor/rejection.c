@@ -2,6 +2,7 @@
 
 #include "doctor/describe.h"
 #include "doctor/refusal.h"
+#include "doctor/suspects.h"
 
 static struct phrase describe_party(const struct cm_party *party)
 {
@@ -57,6 +58,14 @@ static void explain_absence(struct finding *finding, const struct cm_miss *miss)
 			     "space and QP type");
 }
 
+/* A client that is not in view has come through a network. */
+static void note_on_networks(const struct finding *finding)
+{
+	for (unsigned int number = 1; number < MAX_NODES; number++)
+		if (node_is_networked(&fabric->nodes[number]))
+			casebook_note_at_node(finding, number);
+}
+
 void doctor_cm_missed(const struct cm_miss *miss)
 {
 	struct finding finding;
@@ -74,6 +83,38 @@ void doctor_cm_missed(const struct cm_miss *miss)
 		explain_absence(&finding, miss);
 	if (finding.end_count)
 		casebook_add(&finding, miss->swapped ? WEIGHT_ERROR : WEIGHT_NOTE, 1);
+	else
+		note_on_networks(&finding);
+}
+
+void doctor_cm_rejected_remotely(const struct cm_party *client, const union ibv_gid *server,
+				 bool by_program, const char *symptom)
+{
+	static const struct suspect refused[] = {
+		{ FINDING_CM_APP_REJECT, "the server rejected it, or failed to accept it" },
+		{ FINDING_CM_NO_LISTENER, "the port's listener has another address" },
+		{ 0 },
+	};
+	static const struct suspect missed[] = {
+		{ FINDING_CM_NO_LISTENER, "nobody listens on that port and port space yet" },
+		{ FINDING_ID_MANGLED, "the port is byte-swapped" },
+		{ 0 },
+	};
+	const struct suspect *suspects = by_program ? refused : missed;
+	struct finding finding;
+
+	finding_start(&finding, suspects[0].id);
+	add_party(&finding, client);
+	blame_party(&finding, client);
+	APPEND(finding.message, "%s connects to %s, %s", describe_party(client).text,
+	       describe_ip(server).text,
+	       by_program ? "which rejects the request" : "where nobody listens for it");
+	APPEND(finding.symptom, "%s", symptom);
+	suspects_rank(&finding, suspects);
+	APPEND(finding.fix, "if the other side is a softhca, it has the cause: see its report, or "
+			    "`softhca why` there");
+	finding_add_text(&finding, "peer_address", describe_ip(server).text);
+	casebook_add(&finding, WEIGHT_NOTE, 1);
 }
 
 void doctor_cm_rejected(const struct cm_rejection *rejection)

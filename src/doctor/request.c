@@ -23,6 +23,22 @@ struct phrase describe_posting(const struct fault *fault)
 	return describe_at(&fault->requester->object, fault->site);
 }
 
+/* A request stays in the ring until it has been polled, and mostly for longer. */
+const struct send_wqe *send_with_psn(const struct qp *qp, uint32_t psn)
+{
+	uint32_t posted = load_acquire(&qp->sends.posted);
+
+	if (!object_is_live(&qp->object))
+		return NULL;
+	for (uint32_t back = min_u64(posted, qp->sends.depth); back; back--) {
+		const struct send_wqe *send = send_wqe_at(qp, posted - back);
+
+		if (psn_distance(send->first_psn, psn) < send->packets)
+			return send;
+	}
+	return NULL;
+}
+
 void blame_requester(struct finding *finding, enum finding_id id, const struct fault *fault)
 {
 	finding_start(finding, id);
@@ -39,11 +55,35 @@ void blame_responder(struct finding *finding, enum finding_id id, const struct f
 	add_end(finding, fault->requester, fault->site);
 }
 
+static void explain_remote_mtu(struct finding *finding, const struct fault *fault)
+{
+	const struct qp *qp = is_stand_in(fault->requester) ? fault->responder : fault->requester;
+	uint64_t bytes = fault->record->values[0];
+
+	finding_start(finding, FINDING_MTU_MISMATCH);
+	add_culprit(finding, qp, qp->history.rtr_at);
+	APPEND(finding->message,
+	       "%s has a path MTU of %u bytes, but its peer %s sends %s packets of %" PRIu64,
+	       describe_qp(qp).text, qp->mtu,
+	       describe_remote(qp->attr.dest_qp_num, &qp->route.dgid).text,
+	       bytes > qp->mtu ? "larger" : "full", bytes);
+	APPEND(finding->because, "path_mtu was set%s",
+	       describe_at(&qp->object, qp->history.rtr_at).text);
+	APPEND(finding->fix,
+	       "exchange the ports' active_mtu, and give both sides the smaller as path_mtu");
+	finding_add_number(finding, "path_mtu", qp->mtu);
+	finding_add_number(finding, "packet_bytes", bytes);
+}
+
 void explain_mtu(struct finding *finding, const struct fault *fault)
 {
 	const struct qp *qp = fault->requester;
 	const struct qp *peer = fault->responder;
 
+	if (fault->record->route.remote) {
+		explain_remote_mtu(finding, fault);
+		return;
+	}
 	if (!peer || qp->mtu == peer->mtu) {
 		explain_confusion(finding, fault);
 		return;
@@ -123,16 +163,20 @@ void explain_responder_depth(struct finding *finding, const struct fault *fault)
 	add_culprit(finding, peer, peer->history.rtr_at);
 	add_end(finding, qp, fault->site);
 	APPEND(finding->message,
-	       "%s sends up to %u READs and atomics at once, but its peer %s takes %" PRIu64,
-	       describe_qp(qp).text, qp->attr.max_rd_atomic, describe_qp(peer).text, depth);
-	APPEND(finding->because,
-	       "the peer set max_dest_rd_atomic = %" PRIu64 "%s; max_rd_atomic = %u was set%s",
-	       depth, describe_at(&peer->object, peer->history.rtr_at).text, qp->attr.max_rd_atomic,
-	       describe_at(&qp->object, qp->history.rts_at).text);
+	       "%s sends %s READs and atomics at once, but its peer %s takes %" PRIu64,
+	       describe_qp(qp).text,
+	       is_stand_in(qp) ? "more" : phrase("up to %u", qp->attr.max_rd_atomic).text,
+	       describe_qp(peer).text, depth);
+	APPEND(finding->because, "the peer set max_dest_rd_atomic = %" PRIu64 "%s", depth,
+	       describe_at(&peer->object, peer->history.rtr_at).text);
 	APPEND(finding->fix, "make each side's max_dest_rd_atomic (responder_resources) at least "
 			     "the other side's max_rd_atomic (initiator_depth)");
-	finding_add_number(finding, "max_rd_atomic", qp->attr.max_rd_atomic);
 	finding_add_number(finding, "max_dest_rd_atomic", depth);
+	if (is_stand_in(qp))
+		return;
+	APPEND(finding->because, "; max_rd_atomic = %u was set%s", qp->attr.max_rd_atomic,
+	       describe_at(&qp->object, qp->history.rts_at).text);
+	finding_add_number(finding, "max_rd_atomic", qp->attr.max_rd_atomic);
 }
 
 void explain_srqn(struct finding *finding, const struct fault *fault)
@@ -210,6 +254,27 @@ void explain_confusion(struct finding *finding, const struct fault *fault)
 	finding_add_text(finding, "last_drop", cause_name(record->cause));
 	for (unsigned int i = 0; i < EVIDENCE_VALUES && cause_value_name(record->cause, i); i++)
 		finding_add_number(finding, cause_value_name(record->cause, i), record->values[i]);
+}
+
+void explain_sequence(struct finding *finding, const struct fault *fault)
+{
+	const struct qp *qp = fault->requester;
+	const struct qp *peer = fault->responder;
+
+	if (!peer || (!is_stand_in(qp) && qp->history.resets == peer->history.resets)) {
+		explain_confusion(finding, fault);
+		return;
+	}
+	blame_responder(finding, FINDING_PSN_MISMATCH, fault, peer->history.rtr_at);
+	APPEND(finding->message,
+	       "%s and its peer %s disagree on whether a message starts at PSN 0x%06x",
+	       describe_qp(qp).text, describe_qp(peer).text, fault->record->psn);
+	APPEND(finding->because, "the peer has counted from rq_psn = 0x%06x, set%s",
+	       peer->attr.rq_psn, describe_at(&peer->object, peer->history.rtr_at).text);
+	APPEND(finding->fix, "give each side's rq_psn the other side's sq_psn; after a RESET, "
+			     "connect both sides again");
+	finding_add_number(finding, "psn", fault->record->psn);
+	finding_add_number(finding, "rq_psn", peer->attr.rq_psn);
 }
 
 void explain_overrun(struct finding *finding, const struct qp *qp, const struct cq *cq,

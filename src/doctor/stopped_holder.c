@@ -95,9 +95,10 @@ static void look_at_qp(const struct qp *qp, uint64_t now)
 	if (life != LIFE_LIVE || !qp->agent_stalls)
 		return;
 	const struct send_wqe *send = oldest_send(qp);
-	const struct qp *peer = qp_find(
-		(send && qp->service == SERVICE_UD ? send->datagram.qpn : qp->attr.dest_qp_num) &
-		QPN_MASK);
+	bool datagram = send && qp->service == SERVICE_UD;
+	bool remote = datagram ? send->datagram.route.remote : qp->route.remote;
+	uint32_t peer_qpn = datagram ? send->datagram.qpn : qp->attr.dest_qp_num;
+	const struct qp *peer = remote ? NULL : qp_find(peer_qpn & QPN_MASK);
 
 	suspect_locks(qp, qp, 0, now);
 	if (!peer)

@@ -1,5 +1,7 @@
 #include "doctor/watchdog.h"
 
+#include "doctor/patient.h"
+
 static uint64_t next_round = NEVER;
 
 void watchdog_examine(uint64_t now)
@@ -9,6 +11,7 @@ void watchdog_examine(uint64_t now)
 	refused_posts_look(now);
 	unacked_events_look(now);
 	again |= stopped_holders_look(now);
+	again |= patients_look_for_waits(now);
 	again |= stalls_review(now);
 	next_round = again ? now + WATCHDOG_ROUND : NEVER;
 }

@@ -8,19 +8,6 @@ struct finding *verdict_open(struct hearing *hearing, enum finding_id id, enum s
 	return &hearing->incident.finding;
 }
 
-void verdict_rank(struct finding *finding, const struct suspect *suspects)
-{
-	static const char *const names[] = { "suspect_1", "suspect_2", "suspect_3",
-					     "suspect_4", "suspect_5", "suspect_6" };
-
-	APPEND(finding->because, "%sthe suspects, likeliest first:", *finding->because ? "; " : "");
-	for (size_t i = 0; i < ARRAY_SIZE(names) && suspects[i].how; i++) {
-		APPEND(finding->because, "%s %zu. %s (%s)", i ? "," : "", i + 1,
-		       finding_id_name(suspects[i].id), suspects[i].how);
-		finding_add_text(finding, names[i], finding_id_name(suspects[i].id));
-	}
-}
-
 bool verdict_close(struct hearing *hearing, const struct mark *culprit, const struct mark *witness)
 {
 	finding_add_number(&hearing->incident.finding, "frame", culprit->number);

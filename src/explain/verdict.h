@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "doctor/suspects.h"
 #include "explain/analysis.h"
 
 enum {
@@ -24,14 +25,7 @@ struct hearing {
 	struct incident incident;
 };
 
-struct suspect {
-	enum finding_id id;
-	const char *how;
-};
-
 struct finding *verdict_open(struct hearing *hearing, enum finding_id id, enum severity severity);
-/* Lists them, likeliest first, up to one whose `how` is NULL. */
-void verdict_rank(struct finding *finding, const struct suspect *suspects);
 bool verdict_close(struct hearing *hearing, const struct mark *culprit, const struct mark *witness);
 
 bool is_acknowledged(const struct hearing *hearing, uint32_t psn);

@@ -143,7 +143,7 @@ static bool tell_ignored(struct hearing *hearing, enum severity severity)
 									    : "");
 	APPEND(finding->symptom, "IBV_WC_RETRY_EXC_ERR (12), although the message arrived");
 	tell_other_files(hearing, finding);
-	verdict_rank(finding, suspects);
+	suspects_rank(finding, suspects);
 	APPEND(finding->fix,
 	       "check that the ACKs name the requester's qp_num; if they do, a capture "
 	       "on its node would settle whether they arrive");

@@ -134,11 +134,11 @@ static bool judge_lone_nak(struct hearing *hearing)
 
 	APPEND(finding->message, "%s asks %s for PSN 0x%06x, and has accepted no message",
 	       party_name(&hearing->ends[1]).text, party_name(&hearing->ends[0]).text, nak->psn);
-	verdict_rank(finding,
-		     (const struct suspect[]){
-			     { FINDING_PSN_MISMATCH, "the requester starts at another PSN" },
-			     { FINDING_PACKET_LOSS, "its first packet was lost" },
-			     { 0 } });
+	suspects_rank(finding,
+		      (const struct suspect[]){
+			      { FINDING_PSN_MISMATCH, "the requester starts at another PSN" },
+			      { FINDING_PACKET_LOSS, "its first packet was lost" },
+			      { 0 } });
 	APPEND(finding->fix, "capture the requests too: their first PSN would settle it");
 	finding_add_number(finding, "expected_psn", nak->psn);
 	return verdict_close(hearing, nak, NULL);

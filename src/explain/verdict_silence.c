@@ -88,7 +88,7 @@ static void tell_what_settles(const struct hearing *hearing, struct finding *fin
 			      const struct suspect *suspects)
 {
 	tell_other_files(hearing, finding);
-	verdict_rank(finding, suspects);
+	suspects_rank(finding, suspects);
 	if (suspects == once_answered)
 		APPEND(finding->fix,
 		       "keep each QP until the other side's last send has completed; "

@@ -4,7 +4,7 @@
 #include <sys/queue.h>
 
 #include "os/clock.h"
-#include "progress/turn.h"
+#include "progress/inbound.h"
 
 #define MOST_BYTES (64 * MIB)
 #define RETRY_PAUSE (100 * MICROSECOND)
@@ -17,6 +17,9 @@ struct flight {
 	/* Of the sender, at the launch. */
 	uint32_t generation;
 	uint32_t resets;
+	/* Set for a packet from a network: where it has come in, and whether the tap has it. */
+	struct node *entry;
+	bool recorded;
 	STAILQ_ENTRY(flight) link;
 	uint8_t bytes[];
 };
@@ -26,6 +29,10 @@ enum lane_kind {
 	LANE_REQUESTS,
 	LANE_RESPONSES,
 	LANE_OVERTAKEN,
+	/* From a network, to the QP. Those of slot 0 take what is for no QP. */
+	LANE_ARRIVING_REQUESTS,
+	LANE_ARRIVING_RESPONSES,
+	LANE_ARRIVING_OVERTAKEN,
 	LANE_KINDS,
 };
 
@@ -47,6 +54,17 @@ static struct lane *lane_of(const struct qp *from, const struct packet *packet)
 		     [operation_is_response(packet->operation) ? LANE_RESPONSES : LANE_REQUESTS];
 }
 
+static struct lane *arrival_lane_of(const struct qp *to, const struct packet *packet,
+				    bool overtaken)
+{
+	struct lane *own = lanes[to ? to->object.slot : 0];
+
+	if (overtaken)
+		return &own[LANE_ARRIVING_OVERTAKEN];
+	return &own[operation_is_response(packet->operation) ? LANE_ARRIVING_RESPONSES
+							     : LANE_ARRIVING_REQUESTS];
+}
+
 bool flight_has_room(void)
 {
 	return bytes_in_flight < MOST_BYTES;
@@ -57,29 +75,31 @@ bool flight_is_ahead(const struct qp *from, const struct packet *packet)
 	return bytes_in_flight && !STAILQ_EMPTY(&lane_of(from, packet)->flights);
 }
 
+bool flight_is_ahead_of_arrival(const struct qp *to, const struct packet *packet)
+{
+	return bytes_in_flight && !STAILQ_EMPTY(&arrival_lane_of(to, packet, false)->flights);
+}
+
 bool flight_excuses(const struct qp *from)
 {
 	const struct lane *own = lanes[from->object.slot];
 
-	return bytes_in_flight && (own[LANE_REQUESTS].excused || own[LANE_RESPONSES].excused);
+	return bytes_in_flight && (own[LANE_REQUESTS].excused || own[LANE_RESPONSES].excused ||
+				   own[LANE_ARRIVING_RESPONSES].excused);
 }
 
-void flight_launch(const struct qp *from, const struct packet *packet, const uint8_t *payload,
-		   const struct fate *fate)
+static struct flight *enqueue(struct lane *lane, const struct packet *packet,
+			      const uint8_t *payload, const struct fate *fate)
 {
-	struct lane *lane =
-		fate->overtaken ? &lanes[from->object.slot][LANE_OVERTAKEN] : lane_of(from, packet);
 	struct flight *flight = malloc(sizeof(*flight) + packet->length);
 
 	if (!flight)
-		return;
+		return NULL;
 	*flight = (struct flight){
 		.packet = *packet,
 		.route = *packet->route,
 		.fate = *fate,
 		.due = clock_now() + fate->delay,
-		.generation = from->object.generation,
-		.resets = from->history.resets,
 	};
 	flight->packet.route = &flight->route;
 	/* What waits behind a burst that runs no timer runs none either. */
@@ -87,12 +107,41 @@ void flight_launch(const struct qp *from, const struct packet *packet, const uin
 	memcpy(flight->bytes, payload, packet->length);
 	if (STAILQ_EMPTY(&lane->flights)) {
 		STAILQ_INIT(&lane->flights);
-		lane->from = from;
 		LIST_INSERT_HEAD(&busy_lanes, lane, link);
 	}
 	STAILQ_INSERT_TAIL(&lane->flights, flight, link);
 	lane->excused += flight->fate.excused;
 	bytes_in_flight += sizeof(*flight) + packet->length;
+	return flight;
+}
+
+void flight_launch(const struct qp *from, const struct packet *packet, const uint8_t *payload,
+		   const struct fate *fate)
+{
+	struct lane *lane =
+		fate->overtaken ? &lanes[from->object.slot][LANE_OVERTAKEN] : lane_of(from, packet);
+	struct flight *flight = enqueue(lane, packet, payload, fate);
+
+	if (!flight)
+		return;
+	lane->from = from;
+	flight->generation = from->object.generation;
+	flight->resets = from->history.resets;
+}
+
+void flight_hold_arrival(const struct qp *to, const struct arrival *arrival,
+			 const struct fate *fate, bool recorded)
+{
+	struct lane *lane = arrival_lane_of(to, arrival->packet, fate->overtaken);
+	struct flight *flight =
+		flight_has_room() ? enqueue(lane, arrival->packet, arrival->payload, fate) : NULL;
+
+	if (!flight) {
+		atomic_fetch_add(&arrival->node->receive_discards, 1);
+		return;
+	}
+	flight->entry = arrival->node;
+	flight->recorded = recorded;
 }
 
 static void remove_first(struct lane *lane)
@@ -114,16 +163,29 @@ static bool never_left(const struct qp *from, const struct flight *flight)
 		(!object_is_live(&from->object) || from->history.resets != flight->resets));
 }
 
+/* It is recorded first, because its answer leaves while it is delivered. */
+static bool land_arrival(struct crank *crank, struct flight *flight, const struct packet *packet)
+{
+	struct arrival arrival = { flight->entry, packet, flight->bytes };
+
+	if (!flight->recorded)
+		crank->tap->record_arrival(&arrival, false);
+	flight->recorded = true;
+	return inbound_land(crank, flight->entry, packet) != VERDICT_LATER;
+}
+
 /* False when it has to wait. */
-static bool land(struct crank *crank, const struct qp *from, const struct flight *flight)
+static bool land(struct crank *crank, const struct qp *from, struct flight *flight)
 {
 	struct packet packet = flight->packet;
 	struct span payload;
 
-	if (never_left(from, flight))
-		return true;
 	span_of_buffer(&payload, flight->bytes, packet.length);
 	packet.payload = &payload;
+	if (flight->entry)
+		return land_arrival(crank, flight, &packet);
+	if (never_left(from, flight))
+		return true;
 	if (!flight->fate.corrupt &&
 	    turn_arrive(crank, node_of(&from->object), &packet) == VERDICT_LATER)
 		return false;

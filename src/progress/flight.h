@@ -18,6 +18,11 @@ bool flight_excuses(const struct qp *from);
 void flight_launch(const struct qp *from, const struct packet *packet, const uint8_t *payload,
 		   const struct fate *fate);
 
+/* The same two for a packet from a network. `to` is NULL if it is for no live QP. */
+bool flight_is_ahead_of_arrival(const struct qp *to, const struct packet *packet);
+void flight_hold_arrival(const struct qp *to, const struct arrival *arrival,
+			 const struct fate *fate, bool recorded);
+
 /* Delivers what is due. Returns when to call again, or NEVER. */
 uint64_t flights_land(struct crank *crank, uint64_t now);
 

@@ -1,8 +1,10 @@
 #include "progress/inbound.h"
 
 #include "os/clock.h"
+#include "progress/flight.h"
 #include "progress/parcel.h"
 #include "progress/progress.h"
+#include "wire/codec.h"
 
 enum {
 	RECORDS_EACH_SECOND = 64
@@ -11,6 +13,7 @@ enum {
 struct delivery {
 	struct crank *crank;
 	const struct udp_port *port;
+	/* NULL for a packet that goes by itself. */
 	struct inbox *inbox;
 	struct udp_arrival arrival;
 	/* A poller's: the QP that it has had answers for, and may now have more to send. */
@@ -76,7 +79,7 @@ static enum verdict take_request(struct delivery *delivery, struct qp *qp)
 
 	if (!turn_take_receiver(&turn, qp, packet->dest_qpn))
 		return VERDICT_LATER;
-	if (packet->psn == qp->responder.expected_psn)
+	if (delivery->inbox && packet->psn == qp->responder.expected_psn)
 		udp_extend(delivery->port, delivery->inbox, &delivery->arrival);
 	enum verdict verdict = responder_receive(io, qp, packet);
 
@@ -103,7 +106,7 @@ static enum verdict take_response(struct delivery *delivery, struct qp *qp)
 	if (!lock_try(&qp->requester.lock, io->number))
 		return VERDICT_LATER;
 	if (qp_is_open(qp) && qp->qpn == packet->dest_qpn) {
-		if (packet->psn == qp->requester.unacknowledged_psn)
+		if (delivery->inbox && packet->psn == qp->requester.unacknowledged_psn)
 			udp_extend(delivery->port, delivery->inbox, &delivery->arrival);
 		verdict = completer_receive(io, qp, packet);
 		io_release(io, mark);
@@ -124,21 +127,26 @@ static bool is_one_sided(const struct packet *packet)
 	       !(packet->flags & PACKET_IMMEDIATE);
 }
 
-static enum verdict deliver_first(struct delivery *delivery)
+static struct qp *addressee(const struct node *node, const struct packet *packet)
+{
+	struct qp *qp = qp_find(packet->dest_qpn);
+
+	return qp && object_is_live(&qp->object) && qp->object.node == node->number ? qp : NULL;
+}
+
+static enum verdict dispatch(struct delivery *delivery)
 {
 	struct packet *packet = &delivery->arrival.packet;
 	struct crank *crank = delivery->crank;
 	struct node *node = delivery->port->node;
-	enum cause cause =
-		udp_unpack(&crank->io, delivery->port, delivery->inbox, &delivery->arrival);
 
-	if (unlikely(cause || !load_relaxed(&node->up)))
-		return discard(delivery, cause);
+	if (unlikely(!load_relaxed(&node->up)))
+		return discard(delivery, CAUSE_NONE);
 	if (unlikely(packet->service == SERVICE_UD && packet->dest_qpn == QPN_GENERAL_SERVICES))
 		return parcel_send(crank, node, packet, NULL);
-	struct qp *qp = qp_find(packet->dest_qpn);
+	struct qp *qp = addressee(node, packet);
 
-	if (unlikely(!qp || !object_is_live(&qp->object) || qp->object.node != node->number))
+	if (unlikely(!qp))
 		return discard(delivery, io_cause(&crank->io, CAUSE_NO_SUCH_QP, node->number));
 	if (unlikely(!accepts_source(qp, packet->route)))
 		return discard(delivery, io_cause(&crank->io, CAUSE_WRONG_SOURCE, node->number));
@@ -150,6 +158,87 @@ static enum verdict deliver_first(struct delivery *delivery)
 		store_relaxed(&delivery->port->net->one_sided_at, clock_now());
 	return operation_is_response(packet->operation) ? take_response(delivery, qp)
 							: take_request(delivery, qp);
+}
+
+enum verdict inbound_land(struct crank *crank, struct node *node, const struct packet *packet)
+{
+	struct delivery delivery = { .crank = crank, .port = crank->descriptors->port(node) };
+
+	delivery.arrival.packet = *packet;
+	return delivery.port ? dispatch(&delivery) : VERDICT_DROPPED;
+}
+
+/* The tap judges a packet once, so from then on it is ours: what cannot arrive now is in flight. */
+static void pass_tap(struct crank *crank, const struct arrival *arrival, bool damaged)
+{
+	const struct qp *to = addressee(arrival->node, arrival->packet);
+	struct fate fate = { .corrupt = damaged };
+
+	if (!damaged)
+		crank->tap->judge_arrival(arrival, &fate);
+	if (fate.lost)
+		return;
+	if (fate.corrupt) {
+		crank->tap->record_arrival(arrival, true);
+		atomic_fetch_add(&arrival->node->receive_errors, !damaged);
+		return;
+	}
+	if (fate.delay || flight_is_ahead_of_arrival(to, arrival->packet)) {
+		flight_hold_arrival(to, arrival, &fate, false);
+	} else {
+		crank->tap->record_arrival(arrival, false);
+		if (inbound_land(crank, arrival->node, arrival->packet) == VERDICT_LATER)
+			flight_hold_arrival(to, arrival, &(struct fate){ .excused = true }, true);
+	}
+	if (fate.duplicated)
+		flight_hold_arrival(to, arrival, &fate, false);
+}
+
+/* The first packet's payload, or NULL if not even its headers can be read. */
+static const uint8_t *payload_of_first(const struct delivery *delivery)
+{
+	uint32_t offset = load_relaxed(&delivery->inbox->offset);
+	const uint8_t *start = delivery->inbox->bytes + offset;
+	size_t size = delivery->arrival.end - offset;
+	int headers = packet_decode(&(struct packet){ 0 }, start, size, size);
+
+	return headers < 0 ? NULL : start + headers;
+}
+
+static enum verdict deliver_past_tap(struct delivery *delivery, enum cause cause)
+{
+	struct crank *crank = delivery->crank;
+	struct arrival arrival = { delivery->port->node, &delivery->arrival.packet,
+				   cause == CAUSE_MALFORMED ? NULL : payload_of_first(delivery) };
+	enum tap_interest interest =
+		arrival.payload ? crank->tap->interest_in_arrival(&arrival) : TAP_IGNORES;
+
+	if (interest == TAP_IS_BEHIND)
+		return VERDICT_LATER;
+	if (interest == TAP_IGNORES)
+		return cause ? discard(delivery, cause) : dispatch(delivery);
+	if (cause)
+		discard(delivery, cause);
+	pass_tap(crank, &arrival, cause);
+	return VERDICT_TAKEN;
+}
+
+static enum verdict deliver_first(struct delivery *delivery)
+{
+	struct crank *crank = delivery->crank;
+	enum cause cause =
+		udp_unpack(&crank->io, delivery->port, delivery->inbox, &delivery->arrival);
+
+	if (crank->tap)
+		return deliver_past_tap(delivery, cause);
+	if (likely(!cause))
+		return dispatch(delivery);
+	const struct qp *qp = addressee(delivery->port->node, &delivery->arrival.packet);
+
+	/* Another run's capture may want it. */
+	if (qp && !crank_is_agent(crank) && qp->object.process != crank->io.process)
+		return VERDICT_LATER;
+	return discard(delivery, cause);
 }
 
 static bool deliver_all(struct delivery *delivery)

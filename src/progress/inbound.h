@@ -13,6 +13,9 @@ bool inbound_poll(struct crank *crank, const struct udp_port *port);
 /* For the agent, which alone uses this inbox or holds its lock. False when the rest must wait. */
 bool inbound_deliver(struct crank *crank, const struct udp_port *port, struct inbox *inbox);
 
+/* For the agent: delivers one packet that has passed the tap. */
+enum verdict inbound_land(struct crank *crank, struct node *node, const struct packet *packet);
+
 /*
  * A poller holds back the ACK of a SEND, so that the program's own reply can go first. This sends
  * it, or leaves that to the agent.

@@ -29,6 +29,13 @@ struct fate {
 	uint64_t delay;
 };
 
+/* One packet from a network. */
+struct arrival {
+	struct node *node;
+	const struct packet *packet;
+	const uint8_t *payload;
+};
+
 struct tap {
 	/* Whether this QP's bursts must be single packets. */
 	bool (*cuts)(const struct qp *from);
@@ -40,6 +47,10 @@ struct tap {
 	/* Once for each copy of it, as it arrives or is lost. `from` may have died by then. */
 	void (*record)(const struct qp *from, const struct packet *packet, const uint8_t *payload,
 		       const struct fate *fate);
+	/* The same three for what comes from a network. What is lost there is not recorded. */
+	enum tap_interest (*interest_in_arrival)(const struct arrival *arrival);
+	void (*judge_arrival)(const struct arrival *arrival, struct fate *fate);
+	void (*record_arrival)(const struct arrival *arrival, bool corrupt);
 };
 
 /*

@@ -182,6 +182,13 @@ static enum verdict take_data(struct io *io, struct qp *qp, const struct packet 
 	return place(io, qp, &result, 0, 1);
 }
 
+/* A peer across a network asks for a PSN before the first, which only this side can report. */
+static bool asks_for_the_past(const struct qp *qp, const struct packet *packet)
+{
+	return packet->route->remote && packet->operation == OP_ACK &&
+	       qp->requester.unacknowledged_psn == qp->attr.sq_psn;
+}
+
 enum verdict completer_receive(struct io *io, struct qp *qp, const struct packet *packet)
 {
 	struct requester *requester = &qp->requester;
@@ -193,7 +200,7 @@ enum verdict completer_receive(struct io *io, struct qp *qp, const struct packet
 	if (unlikely(psn_distance(oldest, packet->psn) >=
 		     psn_distance(oldest, requester->unsent_psn))) {
 		/* An old one from the peer is a duplicate, and says nothing new. */
-		if (psn_compare(packet->psn, oldest) < 0 &&
+		if (psn_compare(packet->psn, oldest) < 0 && !asks_for_the_past(qp, packet) &&
 		    packet->source_qpn == qp->attr.dest_qp_num && packet->source_qpn != qp->qpn)
 			return VERDICT_DROPPED;
 		cause = io_cause(io, CAUSE_STRAY_RESPONSE, oldest, requester->unsent_psn,

@@ -32,6 +32,32 @@ static void a_sender_just_behind_delivers_nothing(UNUSED void **state)
 	expect_no_completion(plan.b->recv_cq);
 }
 
+static const struct reuse {
+	const char *name;
+	uint32_t before;
+	uint32_t after;
+	enum ibv_wc_status status;
+} reuses[] = {
+	{ "by a shorter message", 4096, 8, IBV_WC_RETRY_EXC_ERR },
+	{ "by a longer message", 2048, 4096, IBV_WC_REM_INV_REQ_ERR },
+};
+
+static void a_psn_reused_after_one_side_resets_is_a_mismatch(void **state)
+{
+	const struct reuse *reuse = *state;
+	struct plan plan = plan_open_type(IBV_QPT_RC);
+
+	plan_connect(&plan);
+	post_recv(plan.b, 1, 0, 4096);
+	post_recv(plan.b, 2, 0, 4096);
+	perform(plan.a, make_request(plan.a, IBV_WR_SEND, reuse->before));
+	qp_force(plan.a->qp, IBV_QPS_RESET);
+	endpoint_connect_with(plan.a, plan.of_a);
+	post_send(plan.a, IBV_WR_SEND, reuse->after);
+	expect_completion(plan.a->send_cq, reuse->status);
+	expect_text(expect_only_error("psn-mismatch"), "/fix", "RESET");
+}
+
 static void a_swapped_psn_is_mangled(UNUSED void **state)
 {
 	struct plan plan = plan_open_type(IBV_QPT_RC);
@@ -201,6 +227,7 @@ int main(void)
 	int failures = RUN_ISOLATED(a_sender_ahead_of_its_peer_fails);
 
 	failures += RUN_ISOLATED(a_sender_just_behind_delivers_nothing);
+	failures += RUN_ISOLATED_CASES(a_psn_reused_after_one_side_resets_is_a_mismatch, reuses);
 	failures += RUN_ISOLATED(a_swapped_psn_is_mangled);
 	failures += RUN_ISOLATED(a_swapped_rkey_is_mangled);
 	failures += RUN_ISOLATED(an_address_with_its_halves_exchanged_is_mangled);
