@@ -40,23 +40,49 @@ start() {
 serve() {
 	if [[ $1 == rping ]]; then start "$@" -s -a "${address[$side]}"; else start "$@"; fi
 	while kill -0 "$job" 2>/dev/null && ! listens "$@"; do sleep 0.1; done
-	mark "$number.listening"
+	mark "$round.listening"
 }
 
 call() {
 	local server=${address[${other[$side]}]}
-	await "$number.listening"
+	await "$round.listening"
 	if [[ $1 == rping ]]; then start "$@" -c -a "$server"; else start "$@" "$server"; fi
 }
 
-cd / || exit
-number=0
-while read -r -a words; do
-	number=$((number + 1))
-	port=$((18000 + number))
-	if [[ ${words[0]} == "$side" ]]; then serve "${words[@]:1}"; else call "${words[@]:1}"; fi
+# With -R, perftest connects a second time without waiting for its server to listen again. A slow
+# guest loses that race, and the kernel rightly rejects the request.
+came_too_early() {
+	[[ $side == softhca && $* == "kernel ib_"*" -R"* ]] &&
+		grep -q 'RDMA_CM_EVENT_REJECTED; error: 8\.' "$EXCHANGE/$number.$side.log"
+}
+
+is_repeated() {
+	[[ -e $EXCHANGE/marks/$round.again ]]
+}
+
+# play SERVER COMMAND...
+play() {
+	if [[ $1 == "$side" ]]; then serve "${@:2}"; else call "${@:2}"; fi
+	while kill -0 "$job" 2>/dev/null && ! is_repeated; do sleep 0.1; done
+	! is_repeated || kill "$job"
 	wait "$job"
 	echo $? >"$EXCHANGE/$number.$side.status"
-	mark "$number.$side"
-	await "$number.${other[$side]}"
+	if came_too_early "$@"; then
+		echo "interop: perftest connected before its server listened, in: $*"
+		mark "$round.again"
+	fi
+	mark "$round.$side"
+	await "$round.${other[$side]}"
+}
+
+cd / || exit
+number=0 round=0
+while read -r -a words; do
+	number=$((number + 1))
+	for _ in 1 2 3; do
+		round=$((round + 1))
+		port=$((18000 + round))
+		play "${words[@]}"
+		is_repeated || break
+	done
 done <"$folder/cases"

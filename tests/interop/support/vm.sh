@@ -68,7 +68,7 @@ run_cases() {
 		# Without the exchange folder's marks, it got no further than fetching the kernel.
 		[[ -d $TMP/exchange/marks ]] || skip "the guest's kernel could not be fetched and prepared"
 	fi
-	grep '^reference-vm: ' "$TMP/vm.log" || true
+	grep -E '^(reference-vm|interop): ' "$TMP/vm.log" || true
 	judge_cases
 	((status == 0)) || fail "reference-vm exited $status"
 }
