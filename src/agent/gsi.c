@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "agent/cma.h"
 #include "agent/loop.h"
 #include "agent/remote_cm.h"
 #include "agent/tap.h"
@@ -145,8 +146,8 @@ static void take(const struct datagram *datagram)
 {
 	uint8_t class = datagram->mad[MAD_CLASS_AT];
 
-	/* Management has no authentication, so no other host may use it. */
-	if (datagram->route.remote && class != MAD_CLASS_CM) {
+	/* Other hosts get the CM alone, which rejects them even if no program here has used it. */
+	if (datagram->route.remote && (class != MAD_CLASS_CM || cma_start() < 0)) {
 		atomic_fetch_add(&fabric->nodes[datagram->node].receive_discards, 1);
 		return;
 	}
