@@ -77,6 +77,9 @@ fabric_pair() {
 }
 
 libfabric_tests() {
+	if [[ ${NET_SERVER:-} == 127.* ]]; then
+		skip "fi_pingpong takes only an address that an interface lists, and $NET_SERVER is not"
+	fi
 	crossing $((20 * 65536)) fabric_pair msg 65536
 	crossing $((20 * 1024)) fabric_pair rdm 1024
 	crossing $((20 * 1048576)) fabric_pair rdm 1048576
