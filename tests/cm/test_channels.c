@@ -201,6 +201,13 @@ static void a_migrated_connection_reports_to_its_new_channel(UNUSED void **state
 	assert_false(is_readable(listener->channel->fd));
 }
 
+/* librdmacm allocates an event before it blocks, and loses it if the thread is cancelled. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): LeakSanitizer's hook */
+EXPORT const char *__lsan_default_suppressions(void)
+{
+	return "leak:rdma_get_cm_event";
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
