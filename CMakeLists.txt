@@ -23,6 +23,7 @@ pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 
 add_subdirectory(src)
 add_subdirectory(examples)
+add_subdirectory(bench)
 
 option(BUILD_TESTING "Build the tests" ON)
 if(BUILD_TESTING)
