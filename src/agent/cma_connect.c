@@ -154,7 +154,7 @@ static void mark_peer_closing(const struct cm_id *connection)
 {
 	struct qp *peer = qp_find(cm_id_remote_qpn(connection));
 
-	if (peer && peer->attr.dest_qp_num == cm_id_local_qpn(connection))
+	if (peer && !peer->route.remote && peer->attr.dest_qp_num == cm_id_local_qpn(connection))
 		atomic_store(&peer->history.closing, true);
 }
 

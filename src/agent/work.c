@@ -132,13 +132,13 @@ void work_serve(void)
 void work_turn(void)
 {
 	work_serve();
-	uint64_t landing = flights_land(&crank, clock_now());
-
-	gsi_deliver();
 	/* A process adds work or evidence, fences, then reads this: one of us sees the other. */
 	store_relaxed(&fabric->agent_asleep, true);
 	full_fence();
 	net_serve();
+	uint64_t landing = flights_land(&crank, clock_now());
+
+	gsi_deliver();
 	bool idle = drain_evidence() && work_set_is_empty(&fabric->work);
 
 	if (!idle)
