@@ -148,6 +148,8 @@ struct qp {
 	uint32_t mtu;
 	uint16_t pkey;
 	struct route route;
+	/* The slot of the QP that the route last led to, or 0. */
+	_Atomic uint32_t known_peer;
 	struct ring resources;
 	uint64_t held_receive;
 	/* As last set. The states and capabilities in here are not kept up. */

@@ -79,6 +79,8 @@ int uplink_connect(const struct adapters *adapters, const struct interface *inte
 
 	node_init(node, adapters->nodes[0], adapters->link);
 	take_identity(node, interface);
+	/* Programs such as perftest take the peer's depth unchecked, and Soft-RoCE's is this. */
+	node->device.max_qp_init_rd_atom = 128;
 	profile_apply(node, adapters->profile);
 	list_further_addresses(node, interface);
 	node->port.active_mtu = min_u64(node->port.active_mtu, interface->mtu);

@@ -13,6 +13,9 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 #define COLD __attribute__((cold, noinline))
+#define OUT_OF_LINE __attribute__((noinline))
+/* For the few entries to the data path: all that they call, unless it is COLD, is inlined. */
+#define HOT __attribute__((hot, flatten))
 #define UNUSED __attribute__((unused))
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define EXPORT __attribute__((visibility("default")))

@@ -176,11 +176,11 @@ static enum reach move_by_descriptor(const struct transfer *transfer)
 }
 
 /* Bytes within one cache line become visible together. */
-static bool needs_tail(const struct span *target)
+uint64_t copy_tail(const struct span *target)
 {
-	return target->length > TAIL_BYTES &&
-	       (target->count > 1 ||
-		(uintptr_t)target->pieces[0].iov_base % CACHE_LINE + target->length > CACHE_LINE);
+	uint64_t end = (uintptr_t)target->pieces[0].iov_base % CACHE_LINE + target->length;
+
+	return target->length > TAIL_BYTES && (target->count > 1 || end > CACHE_LINE) ? TAIL_BYTES : 0;
 }
 
 static bool protections_forbid(const struct transfer *transfer)
@@ -221,7 +221,7 @@ static enum reach move(struct crank *crank, const struct span *remote, const str
 		.remote = remote,
 		.local = local,
 		.writes = writes,
-		.tail = writes && ordered && needs_tail(remote) ? TAIL_BYTES : 0,
+		.tail = writes && ordered ? copy_tail(remote) : 0,
 	};
 	bool one_call = remote->length <= DESCRIPTOR_BYTES && remote->count == 1 &&
 			local->count == 1 && !transfer.tail;
@@ -267,25 +267,37 @@ static bool is_here(const struct io *io, const struct span *span)
 	return span->process == SPAN_HERE || span->process == io->process;
 }
 
+static OUT_OF_LINE enum copy_result copy_across(struct io *io, const struct span *to,
+						const struct span *from, bool ordered)
+{
+	struct crank *crank = container_of(io, struct crank, io);
+
+	if (to->length == 0)
+		return COPY_DONE;
+	if (is_here(io, from))
+		return result_of(crank, move(crank, to, from, true, ordered), COPY_BAD_TARGET);
+	if (is_here(io, to))
+		return result_of(crank, move(crank, from, to, false, false), COPY_BAD_SOURCE);
+	return crank_is_agent(crank) ? bounce(crank, to, from, ordered) : COPY_LATER;
+}
+
+static OUT_OF_LINE void move_pieces_here(const struct span *to, const struct span *from, bool ordered)
+{
+	walk(to, from, &ordered, move_here);
+}
+
 enum copy_result copy_bytes(struct io *io, const struct span *to, const struct span *from,
 			    bool ordered)
 {
-	struct crank *crank = container_of(io, struct crank, io);
-	bool to_here = is_here(io, to), from_here = is_here(io, from);
-
-	if (to_here && from_here) {
-		if (unlikely(to->fragile || from->fragile))
-			return COPY_LATER;
-		walk(to, from, &ordered, move_here);
-		return COPY_DONE;
-	}
-	if (to->length == 0)
-		return COPY_DONE;
-	if (from_here)
-		return result_of(crank, move(crank, to, from, true, ordered), COPY_BAD_TARGET);
-	if (to_here)
-		return result_of(crank, move(crank, from, to, false, false), COPY_BAD_SOURCE);
-	return crank_is_agent(crank) ? bounce(crank, to, from, ordered) : COPY_LATER;
+	if (!is_here(io, to) || !is_here(io, from))
+		return copy_across(io, to, from, ordered);
+	if (unlikely(to->fragile || from->fragile))
+		return COPY_LATER;
+	if (likely(to->count == 1 && from->count == 1))
+		move_here(&ordered, to->pieces[0].iov_base, from->pieces[0].iov_base, to->length, true);
+	else
+		move_pieces_here(to, from, ordered);
+	return COPY_DONE;
 }
 
 COLD bool copy_can_reach(struct crank *crank, const struct process *process)

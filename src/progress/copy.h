@@ -12,3 +12,6 @@ enum copy_result copy_bytes(struct io *io, const struct span *to, const struct s
 
 /* False when the process is gone, or out of this crank's reach. */
 bool copy_can_reach(struct crank *crank, const struct process *process);
+
+/* How many bytes at the end of a target must be stored apart, so that they land last. */
+uint64_t copy_tail(const struct span *target);

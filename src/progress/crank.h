@@ -26,6 +26,8 @@ struct crank {
 	uint64_t resume_at;
 	/* The agent's only: the QP whose turn it is at its path's window. */
 	const struct qp *first_in_line;
+	/* Set while copies are put off; see progress/gather.h. */
+	struct gather *gather;
 	/* NET_BATCH_BYTES, mapped when first needed. */
 	uint8_t *outbox;
 };

@@ -258,7 +258,7 @@ bool inbound_deliver(struct crank *crank, const struct udp_port *port, struct in
 	return deliver_all(&delivery);
 }
 
-void inbound_pay(struct crank *crank, struct net *net)
+OUT_OF_LINE void inbound_pay(struct crank *crank, struct net *net)
 {
 	if (!load_relaxed(&net->owing))
 		return;

@@ -79,7 +79,7 @@ static enum cause distribute(struct io *io, struct node *from, struct delivery *
 	return cause;
 }
 
-enum verdict parcel_send(struct crank *crank, struct node *from, const struct packet *packet,
+COLD enum verdict parcel_send(struct crank *crank, struct node *from, const struct packet *packet,
 			 struct repeats *repeats)
 {
 	struct io *io = &crank->io;

@@ -93,6 +93,7 @@ static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, int 
 	qp->attr.sq_psn &= PSN_MASK;
 	if (qp->service == SERVICE_UD)
 		qp->attr.path_mtu = node->port.active_mtu;
+	store_relaxed(&qp->known_peer, 0);
 	qp->mtu = mtu_bytes(qp->attr.path_mtu);
 	qp->pkey = node->pkeys[qp->attr.pkey_index];
 	if (mask & IBV_QP_RETRY_CNT)

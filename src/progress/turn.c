@@ -4,6 +4,7 @@
 #include "link/window.h"
 #include "progress/copy.h"
 #include "progress/flight.h"
+#include "progress/gather.h"
 #include "progress/outbound.h"
 #include "progress/parcel.h"
 
@@ -76,6 +77,8 @@ bool turn_take_receiver(struct turn *turn, struct qp *qp, uint32_t qpn)
 
 	if (turn->receiver == qp && likely(qp_is_open(qp)))
 		return true;
+	if (unlikely(turn->crank->gather) && turn->receiver)
+		return false;
 	turn_release_receiver(turn);
 	for (int spins = 0; !lock_try(lock, io->number); spins++) {
 		if (spins == RECEIVER_SPINS)
@@ -94,7 +97,7 @@ bool turn_take_receiver(struct turn *turn, struct qp *qp, uint32_t qpn)
 }
 
 /* The QP that the packet reaches; or NULL, with the loss recorded at its sender. */
-static struct qp *destination(struct io *io, struct node *from, const struct packet *packet,
+static OUT_OF_LINE struct qp *destination(struct io *io, struct node *from, const struct packet *packet,
 			      struct repeats *repeats)
 {
 	enum cause cause;
@@ -103,6 +106,22 @@ static struct qp *destination(struct io *io, struct node *from, const struct pac
 
 	if (unlikely(!to))
 		io_record(io, cause, packet->source_qpn, packet, repeats);
+	return to;
+}
+
+/* The same for a QP's own packet. While both ends stay as they are, so does the switch's answer. */
+static inline struct qp *destination_from(struct io *io, struct qp *from, const struct packet *packet,
+					  struct repeats *repeats)
+{
+	struct qp *known = &fabric->qps[load_relaxed(&from->known_peer)];
+
+	if (likely(known->qpn == packet->dest_qpn && object_is_live(&known->object) &&
+		   load_relaxed(&node_of(&from->object)->up) && load_relaxed(&node_of(&known->object)->up)))
+		return known;
+	struct qp *to = destination(io, node_of(&from->object), packet, repeats);
+
+	if (to && from->service != SERVICE_UD)
+		store_relaxed(&from->known_peer, to->object.slot);
 	return to;
 }
 
@@ -153,7 +172,7 @@ static COLD enum verdict complete_elsewhere(struct turn *turn, struct qp *to,
 	return verdict;
 }
 
-static enum verdict carry_out(struct turn *turn, struct qp *from, const struct packet *packet,
+static OUT_OF_LINE enum verdict carry_out(struct turn *turn, struct qp *from, const struct packet *packet,
 			      struct repeats *repeats)
 {
 	enum verdict verdict = outbound_send(turn->crank, node_of(&from->object), packet, repeats);
@@ -169,7 +188,7 @@ static enum verdict carry_response(struct turn *turn, const struct packet *packe
 
 	if (unlikely(packet->route->remote))
 		return carry_out(turn, from, packet, &from->responder.repeats);
-	struct qp *to = destination(&turn->crank->io, node_of(&from->object), packet,
+	struct qp *to = destination_from(&turn->crank->io, from, packet,
 				    &from->responder.repeats);
 	enum verdict verdict = VERDICT_DROPPED;
 
@@ -185,7 +204,7 @@ static enum verdict carry_response(struct turn *turn, const struct packet *packe
 typedef enum verdict carrier(struct turn *turn, const struct packet *packet);
 
 /* The tap judges a burst once, so from then on it is ours: what cannot arrive now is in flight. */
-static enum verdict carry_past_tap(struct turn *turn, struct qp *from, struct burst *burst,
+static COLD enum verdict carry_past_tap(struct turn *turn, struct qp *from, struct burst *burst,
 				   carrier *deliver)
 {
 	const struct tap *tap = turn->crank->tap;
@@ -254,7 +273,7 @@ static enum verdict carry_request(struct turn *turn, const struct packet *packet
 	if (unlikely(packet->route->remote))
 		return carry_out(turn, from, packet, repeats);
 	bool by_parcel = unlikely(needs_parcel(packet));
-	struct qp *to = by_parcel ? NULL : destination(io, node_of(&from->object), packet, repeats);
+	struct qp *to = by_parcel ? NULL : destination_from(io, from, packet, repeats);
 	enum verdict verdict = VERDICT_DROPPED;
 
 	if (by_parcel) {
@@ -289,12 +308,11 @@ static bool outruns_responder(const struct turn *turn)
 	       operation_reads(send_wqe_at(turn->sender, turn->sender->requester.next)->operation);
 }
 
-/* False when the requester has nothing to send. */
+/* False when the requester has nothing to send. The caller releases the holds. */
 static bool send_burst(struct turn *turn)
 {
 	struct io *io = &turn->crank->io;
 	struct qp *qp = turn->sender;
-	uint32_t mark = io_mark(io);
 	struct burst burst;
 	bool sent = requester_next(io, qp, burst_packets(turn, qp), &burst);
 	bool remote = sent && unlikely(burst.packet.route->remote);
@@ -302,7 +320,6 @@ static bool send_burst(struct turn *turn)
 	sent = sent && (!remote || outbound_admits(turn, &burst.packet));
 	enum verdict verdict = sent ? carry(turn, qp, &burst, carry_request) : VERDICT_DROPPED;
 
-	io_release(io, mark);
 	if (unlikely(verdict == VERDICT_BAD_PAYLOAD))
 		requester_bad_payload(io, qp);
 	else if (unlikely(verdict == VERDICT_LATER || (!sent && io_must_retry(io))))
@@ -314,7 +331,35 @@ static bool send_burst(struct turn *turn)
 	return sent && is_final(verdict);
 }
 
-void turn_send(struct turn *turn)
+static OUT_OF_LINE bool send_gathered(struct turn *turn)
+{
+	struct gather gather;
+	uint32_t mark;
+	bool sent = false, more;
+
+	gather_begin(&gather, turn);
+	do {
+		mark = io_mark(&turn->crank->io);
+		more = send_burst(turn);
+		sent |= more;
+	} while (more && gather_goes_on(&gather, mark) &&
+		 gather_suits(turn->sender, turn->sender->requester.next));
+	gather_end(&gather);
+	return sent;
+}
+
+/* Only with nothing unanswered, so that going back repeats the batch and no more. */
+static inline bool may_gather(const struct turn *turn)
+{
+	const struct qp *qp = turn->sender;
+	uint32_t next = qp->requester.next;
+
+	return load_acquire(&qp->sends.posted) - next > 1 && !crank_is_agent(turn->crank) &&
+	       qp->service == SERVICE_RC && !qp->route.remote && !requester_waits(qp) &&
+	       gather_suits(qp, next) && gather_suits(qp, next + 1);
+}
+
+HOT OUT_OF_LINE void turn_send(struct turn *turn)
 {
 	outbound_settle(&turn->crank->io, turn->sender);
 	while (!turn_is_over(turn)) {
@@ -322,8 +367,10 @@ void turn_send(struct turn *turn)
 			turn->stuck = true;
 			break;
 		}
-		bool sent = send_burst(turn);
+		uint32_t mark = io_mark(&turn->crank->io);
+		bool sent = unlikely(may_gather(turn)) ? send_gathered(turn) : send_burst(turn);
 
+		io_release(&turn->crank->io, mark);
 		if (!reply_is_owed(turn) && !sent)
 			break;
 		if (reply_is_owed(turn) && !(sent && outruns_responder(turn)))

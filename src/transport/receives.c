@@ -112,7 +112,7 @@ bool receives_take(struct io *io, struct receiver *receiver)
 		uint32_t position = load_relaxed(&responder->receives_done);
 
 		receiver->wqe = posted_at(&qp->receives, position);
-		__builtin_prefetch(ring_entry(&qp->receives.ring, position + 2));
+		__builtin_prefetch(ring_entry(&qp->receives.ring, position + 4));
 		return true;
 	}
 	if (!holds_from(responder, receiver->srq)) {

@@ -6,6 +6,14 @@
 /* A yield that lasts this long went to someone who does not yield in turn. */
 #define LOST_SLICE MILLISECOND
 
+#define STREAM_PAUSE (2 * MICROSECOND)
+
+void idle_fall_behind(void)
+{
+	for (uint64_t end = clock_now() + STREAM_PAUSE; clock_now() < end;)
+		cpu_relax();
+}
+
 void idle_yield(struct idleness *idleness)
 {
 	uint64_t before = clock_now();

@@ -41,7 +41,7 @@ const struct udp_port *network_port_of(const struct node *node)
 	return network_port.node == node ? &network_port : NULL;
 }
 
-bool network_poll(void)
+OUT_OF_LINE bool network_poll(void)
 {
 	struct crank *crank = thread_crank();
 

@@ -117,7 +117,7 @@ static inline __attribute__((always_inline)) int poll_queue(struct user_cq *cq, 
 	return 0;
 }
 
-int verbs_poll_cq(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *completions)
+HOT int verbs_poll_cq(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *completions)
 {
 	struct user_cq *cq = user_cq(ibv_cq);
 

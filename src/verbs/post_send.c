@@ -329,6 +329,7 @@ int sends_start(struct user_qp *user, const struct call *call)
 	if (unlikely(!crank))
 		return refuse_no_crank(call);
 	site_keep(call->caller);
+	idle_note_send(&this_thread.idleness);
 	if (unlikely(session_is_dead())) {
 		handles_abandon();
 		progress_abandon(crank, user->shared);
@@ -371,7 +372,7 @@ int sends_post(struct user_qp *user, const char *verb, struct posting posting)
 	return post_list(user, verb, &posting);
 }
 
-int verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **bad)
+HOT int verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **bad)
 {
 	struct posting posting = { request, CALLER, IBV_MW_TYPE_2 };
 	int error = post_list(user_qp(qp), "ibv_post_send", &posting);

@@ -7,8 +7,6 @@ source "$(dirname "$0")/support/vm.sh"
 # Both have their IPv4 address at GID index 1.
 pingpong=(-g 1 -c -n 50)
 perftest=(-F -n 50)
-# perftest's client takes the server's READ depth unchecked: 128 on rxe, where softhca allows 16.
-depth=(-o 16)
 
 if [[ ${1:-} == short ]]; then
 	add_case softhca ibv_rc_pingpong "${pingpong[@]}"
@@ -23,12 +21,10 @@ else
 		read -r -a options <<<"${perftest[*]} $way"
 		in_both_roles ib_send_bw "${options[@]}"
 		in_both_roles ib_write_bw "${options[@]}"
-		for verb in read atomic; do
-			add_case softhca "ib_${verb}_bw" "${options[@]}"
-			add_case kernel "ib_${verb}_bw" "${options[@]}" "${depth[@]}"
-		done
+		in_both_roles ib_read_bw "${options[@]}"
+		in_both_roles ib_atomic_bw "${options[@]}"
 	done
 	# Long enough to be asked for in pieces.
-	in_both_roles ib_read_bw -F -n 5 -s 1000000 -x 1 "${depth[@]}"
+	in_both_roles ib_read_bw -F -n 5 -s 1000000 -x 1
 fi
 run_cases rxe
