@@ -13,6 +13,16 @@
 #define FABRIC_HEAP_START round_up(sizeof(struct fabric), 2 * MIB)
 #define FABRIC_BYTES (FABRIC_HEAP_START + FABRIC_HEAP_BYTES)
 
+/* Cores beyond these share entries. */
+enum {
+	CORE_ENTRIES = 256
+};
+
+struct core {
+	/* When a busy poller was last seen on it: see verbs/idle.c. */
+	OWN_LINE _Atomic uint64_t polled_at;
+};
+
 struct fabric {
 	struct lifeline agent_lifeline;
 	/* Set by an agent that leaves while it has users. */
@@ -27,6 +37,7 @@ struct fabric {
 
 	/* One bit for each node that has sockets. */
 	OWN_LINE _Atomic uint64_t networked[(MAX_NODES + 63) / 64];
+	struct core cores[CORE_ENTRIES];
 	struct node nodes[MAX_NODES];
 	struct worker workers[MAX_WORKERS];
 	struct process processes[MAX_PROCESSES];

@@ -18,6 +18,8 @@ struct idleness {
 enum {
 	POLLS_BEFORE_YIELD = 400,
 	HARVESTS_OF_A_STREAM = 32,
+	/* After a yield that went to another poller, and until this one has a completion. */
+	POLLS_IN_A_CROWD = 32,
 };
 
 void idle_yield(struct idleness *idleness) COLD;
