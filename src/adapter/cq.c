@@ -166,6 +166,8 @@ static void notify(struct io *io, struct cq *cq, bool solicited)
 	full_fence();
 	uint32_t arming = load_relaxed(&cq->arming);
 
+	if (unlikely(load_relaxed(&cq->unwatched)) && atomic_exchange(&cq->unwatched, false))
+		io_request_agent(io, OBJECT_CQ, &cq->object);
 	while (arming == ARMED_ALL || (arming == ARMED_SOLICITED && solicited)) {
 		store_release(&io->worker->claim.phase, CLAIM_SIGNALLING);
 		if (atomic_compare_exchange_weak(&cq->arming, &arming, ARMED_NOT)) {

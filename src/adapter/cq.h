@@ -91,6 +91,8 @@ struct cq {
 	_Atomic uint64_t known_head;
 
 	OWN_LINE _Atomic uint32_t arming;
+	/* The watchdog has stopped looking, so the next completion must wake the agent. */
+	_Atomic bool unwatched;
 	/* Events: raised by producers, written to the channel, got by the program, acknowledged. */
 	_Atomic uint32_t events_raised;
 	_Atomic uint32_t events_signalled;

@@ -11,6 +11,8 @@ static struct cq_view {
 	uint32_t inspected;
 	bool urgent;
 	uint64_t expects_more;
+	/* Its tail in the last round that found it empty. */
+	uint64_t tail;
 } cq_views[MAX_CQS];
 
 static struct channel_view {
@@ -294,21 +296,39 @@ static bool note_cq(const struct cq *cq, uint64_t now)
 	return view->since && view->since != now;
 }
 
+/* An empty CQ that has had no completion for a round needs no more rounds until it has one. */
+static bool leave_unwatched(struct cq *cq)
+{
+	struct cq_view *view = &cq_views[cq->object.slot];
+	uint64_t earlier = view->tail;
+
+	if (cq_depth(cq))
+		return false;
+	view->tail = load_relaxed(&cq->tail);
+	if (view->tail != earlier)
+		return false;
+	/* A producer moves the tail, fences, then reads this: one of us sees the other. */
+	store_relaxed(&cq->unwatched, true);
+	full_fence();
+	return !cq_depth(cq);
+}
+
 bool missed_events_look(uint64_t now)
 {
 	static uint32_t neglected[MAX_CQS];
 	uint32_t used = load_relaxed(&fabric->slots_used[OBJECT_CQ]);
 	uint32_t count = 0;
-	bool any = false;
+	bool any = false, again = false;
 
 	for (uint32_t slot = 1; slot < used; slot++) {
-		const struct cq *cq = &fabric->cqs[slot];
+		struct cq *cq = &fabric->cqs[slot];
 
 		if (!object_is_live(&cq->object) || !cq->channel)
 			continue;
-		any = true;
 		if (note_cq(cq, now))
 			neglected[count++] = slot;
+		again |= !leave_unwatched(cq);
+		any = true;
 	}
 	if (any)
 		note_waiters(now);
@@ -319,5 +339,5 @@ bool missed_events_look(uint64_t now)
 		if (process && object_is_live(&process->object))
 			look_at_neglected(cq, now);
 	}
-	return any;
+	return again;
 }

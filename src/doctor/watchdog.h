@@ -19,7 +19,7 @@ enum weight weigh_refusal(struct finding *finding, const struct evidence *record
 
 /* The parts of a round, in their order. */
 
-/* missed_event.c. Returns whether there is a CQ with a channel. */
+/* missed_event.c. Returns whether a CQ with a channel is in use, or holds completions. */
 bool missed_events_look(uint64_t now);
 void missed_events_conclude(uint32_t cq, uint64_t now);
 /* Whether a thread waits for an event on this CQ's channel. */

@@ -4,18 +4,10 @@
 #include <signal.h>
 #include <sys/socket.h>
 
+#include "support/agent.h"
 #include "support/fixture.h"
 
 /* It made the pair of sockets that carries a context's events. */
-static pid_t agent_of(const struct ibv_context *context)
-{
-	struct ucred agent;
-	socklen_t size = sizeof(agent);
-
-	assert_int_equal(getsockopt(context->async_fd, SOL_SOCKET, SO_PEERCRED, &agent, &size), 0);
-	return agent.pid;
-}
-
 static void *wait_for_event(void *channel)
 {
 	struct ibv_cq *cq;
