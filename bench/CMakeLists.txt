@@ -4,3 +4,12 @@ foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
 endforeach()
+find_package(Threads REQUIRED)
+target_link_libraries(scale PRIVATE PkgConfig::VERBS Threads::Threads)
+
+# scale.sh builds it with mpicc. This is for the warnings and for clang-tidy.
+pkg_check_modules(MPI QUIET IMPORTED_TARGET ompi-c)
+if(MPI_FOUND)
+  add_library(mpi_ring OBJECT mpi/ring.c)
+  target_link_libraries(mpi_ring PRIVATE PkgConfig::MPI)
+endif()

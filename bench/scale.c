@@ -1,0 +1,514 @@
+/*
+ * Loads for bench/scale.sh, each under `softhca run --node 1,2`. Prints lines of "name value".
+ *
+ *   scale load PEERS QPS REGIONS BATCHES  one process with QPS queue pairs, connected to PEERS
+ *                                         others, which have REGIONS regions between them
+ *   scale idle PEERS QPS REGIONS          the same, but armed and asleep until its input ends
+ *   scale ring PROCESSES LAPS             busy pollers that pass one message round
+ *   scale register MIB                    one large region of untouched memory
+ */
+#include <infiniband/verbs.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+	/* Operations that are timed together. Each process keeps as many receives posted. */
+	BATCH = 2000,
+	QP_DEPTH = 16,
+	/* A prime, so that steps of it visit everything, in an order that no prefetcher follows. */
+	STRIDE = 7919,
+	ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
+};
+
+struct address {
+	union ibv_gid gid;
+	uint32_t qpn;
+	uint16_t lid;
+};
+
+struct target {
+	uint64_t address;
+	uint32_t rkey;
+};
+
+/* This process's objects. */
+static struct {
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_comp_channel *channel;
+	struct ibv_cq *cq;
+	struct ibv_srq *srq;
+	struct ibv_mr *mr;
+	struct address address;
+	uint64_t sent;
+	uint64_t received[BATCH];
+} own;
+
+/* Shared by the processes. Connection i, and region i, belong to peer i % peers. */
+static struct board {
+	pthread_barrier_t barrier;
+	_Atomic uint64_t sum_received;
+	bool finished;
+} * board;
+static struct address *near_ends, *far_ends;
+static struct target *targets;
+static size_t peers, connections, regions;
+
+static void check(bool ok, const char *what)
+{
+	if (!ok) {
+		perror(what);
+		exit(1);
+	}
+}
+
+static double microseconds(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (double)time.tv_sec * 1e6 + (double)time.tv_nsec / 1e3;
+}
+
+static void *allocate(size_t size, int sharing)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	check(memory != MAP_FAILED, "mmap");
+	return memory;
+}
+
+static int compare(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), compare);
+	return values[count / 2];
+}
+
+/* A figure in kB from a process's smaps_rollup. */
+static long memory_of(int pid, const char *field)
+{
+	char text[2048];
+	long size = 0;
+
+	snprintf(text, sizeof(text), "/proc/%d/smaps_rollup", pid);
+	FILE *file = fopen(text, "r");
+
+	check(file, text);
+	while (fgets(text, sizeof(text), file))
+		if (!strncmp(text, field, strlen(field)))
+			size = strtol(text + strlen(field), NULL, 10);
+	fclose(file);
+	return size;
+}
+
+static void meet(void)
+{
+	pthread_barrier_wait(&board->barrier);
+}
+
+/* Any failure ends them all: the children by their parent's death, the parent by this. */
+static void child_ended(int signal_number, siginfo_t *child, void *context)
+{
+	(void)signal_number;
+	(void)context;
+	if (child->si_code != CLD_EXITED || child->si_status)
+		_exit(1);
+}
+
+/* Returns each child's number, and `children` in the parent. */
+static size_t start_children(size_t children, int *pids)
+{
+	struct sigaction action = { .sa_sigaction = child_ended,
+				    .sa_flags = SA_SIGINFO | SA_RESTART | SA_NOCLDSTOP };
+	pthread_barrierattr_t shared;
+
+	board = allocate(sizeof(*board), MAP_SHARED);
+	near_ends = allocate(connections * sizeof(*near_ends), MAP_SHARED);
+	far_ends = allocate(connections * sizeof(*far_ends), MAP_SHARED);
+	pthread_barrierattr_init(&shared);
+	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+	pthread_barrier_init(&board->barrier, &shared, children + 1);
+	sigaction(SIGCHLD, &action, NULL);
+	for (size_t i = 0; i < children; i++) {
+		pids[i] = fork();
+		check(pids[i] >= 0, "fork");
+		if (!pids[i]) {
+			prctl(PR_SET_PDEATHSIG, SIGKILL);
+			return i;
+		}
+	}
+	return children;
+}
+
+static void join_children(void)
+{
+	for (int status; wait(&status) > 0;)
+		check(status == 0, "a child process");
+}
+
+static void post_receive(uint64_t index)
+{
+	struct ibv_sge entry = { (uintptr_t)&own.received[index], sizeof(uint64_t), own.mr->lkey };
+	struct ibv_recv_wr request = { .wr_id = index, .sg_list = &entry, .num_sge = 1 }, *bad;
+
+	check(!ibv_post_srq_recv(own.srq, &request, &bad), "ibv_post_srq_recv");
+}
+
+static void open_device(size_t index, bool with_channel)
+{
+	struct ibv_srq_init_attr srq = { .attr = { .max_wr = BATCH, .max_sge = 1 } };
+	struct ibv_port_attr port;
+	int count = 0;
+	struct ibv_device **devices = ibv_get_device_list(&count);
+
+	check(count, "ibv_get_device_list");
+	check((own.context = ibv_open_device(devices[index % count])), "ibv_open_device");
+	ibv_free_device_list(devices);
+	check(!ibv_query_port(own.context, 1, &port), "ibv_query_port");
+	own.address.lid = port.lid;
+	check(!ibv_query_gid(own.context, 1, 0, &own.address.gid), "ibv_query_gid");
+	check((own.pd = ibv_alloc_pd(own.context)), "ibv_alloc_pd");
+	if (with_channel)
+		check((own.channel = ibv_create_comp_channel(own.context)), "a channel");
+	check((own.cq = ibv_create_cq(own.context, BATCH, NULL, own.channel, 0)), "ibv_create_cq");
+	check((own.srq = ibv_create_srq(own.pd, &srq)), "ibv_create_srq");
+	check((own.mr = ibv_reg_mr(own.pd, &own, sizeof(own), ACCESS)), "ibv_reg_mr");
+	for (size_t i = 0; i < BATCH; i++)
+		post_receive(i);
+}
+
+static struct ibv_qp *create_qp(struct address *address)
+{
+	struct ibv_qp_init_attr attr = { .send_cq = own.cq,
+					 .recv_cq = own.cq,
+					 .srq = own.srq,
+					 .cap = { .max_send_wr = QP_DEPTH, .max_send_sge = 1 },
+					 .qp_type = IBV_QPT_RC };
+	struct ibv_qp *qp = ibv_create_qp(own.pd, &attr);
+
+	check(qp, "ibv_create_qp");
+	*address = own.address;
+	address->qpn = qp->qp_num;
+	return qp;
+}
+
+static void connect_qp(struct ibv_qp *qp, const struct address *peer)
+{
+	static const int masks[] = {
+		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+		[IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+				IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+		[IBV_QPS_RTS] = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+				IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC,
+	};
+	struct ibv_qp_attr attr = { .path_mtu = IBV_MTU_1024,
+				    .dest_qp_num = peer->qpn,
+				    .qp_access_flags = ACCESS,
+				    .ah_attr = { .grh = { .dgid = peer->gid, .hop_limit = 1 },
+						 .dlid = peer->lid,
+						 .is_global = !peer->lid,
+						 .port_num = 1 },
+				    .max_rd_atomic = 1,
+				    .max_dest_rd_atomic = 1,
+				    .min_rnr_timer = 12,
+				    .port_num = 1,
+				    .timeout = 14,
+				    .retry_cnt = 7,
+				    .rnr_retry = 7 };
+
+	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
+		check(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]),
+		      "ibv_modify_qp");
+}
+
+static struct ibv_wc await_completion(void)
+{
+	struct ibv_wc completion;
+	int count;
+
+	while (!(count = ibv_poll_cq(own.cq, 1, &completion)))
+		continue;
+	check(count == 1 && completion.status == IBV_WC_SUCCESS, "a completion");
+	return completion;
+}
+
+static void post(struct ibv_qp *qp, enum ibv_wr_opcode opcode, const struct target *target)
+{
+	struct ibv_sge entry = { (uintptr_t)&own.sent, sizeof(own.sent), own.mr->lkey };
+	struct ibv_send_wr *bad, request = { .sg_list = &entry,
+					     .num_sge = 1,
+					     .opcode = opcode,
+					     .send_flags = IBV_SEND_SIGNALED,
+					     .wr.rdma = { target->address, target->rkey } };
+
+	check(!ibv_post_send(qp, &request, &bad), "ibv_post_send");
+}
+
+static void *sleep_on_channel(void *unused)
+{
+	struct ibv_cq *cq;
+
+	check(!ibv_req_notify_cq(own.cq, 0), "ibv_req_notify_cq");
+	ibv_get_cq_event(own.channel, &cq, &unused);
+	return NULL;
+}
+
+static void take_messages(void)
+{
+	for (struct ibv_wc completion; ibv_poll_cq(own.cq, 1, &completion) == 1;) {
+		check(completion.status == IBV_WC_SUCCESS, "a receive");
+		board->sum_received += own.received[completion.wr_id];
+		post_receive(completion.wr_id);
+	}
+}
+
+/* Each meet() here has its like in lead(), which times the steps between them. */
+static void follow(size_t peer, bool idle)
+{
+	struct ibv_qp **qps = allocate(connections * sizeof(void *), MAP_PRIVATE);
+	struct ibv_mr **mrs = allocate(regions * sizeof(void *), MAP_PRIVATE);
+	uint64_t *words = allocate(regions * sizeof(*words), MAP_PRIVATE);
+	pthread_t sleeper;
+
+	open_device(1, idle);
+	meet();
+	meet();
+	for (size_t i = peer; i < connections; i += peers)
+		qps[i / peers] = create_qp(&far_ends[i]);
+	meet();
+	for (size_t i = peer; i < connections; i += peers)
+		connect_qp(qps[i / peers], &near_ends[i]);
+	meet();
+	meet();
+	for (size_t i = peer; i < regions; i += peers) {
+		struct ibv_mr *mr = ibv_reg_mr(own.pd, &words[i / peers], sizeof(*words), ACCESS);
+
+		check(mr, "ibv_reg_mr");
+		mrs[i / peers] = mr;
+		targets[i] = (struct target){ (uintptr_t)mr->addr, mr->rkey };
+	}
+	if (idle)
+		check(!pthread_create(&sleeper, NULL, sleep_on_channel, NULL), "pthread_create");
+	meet();
+	for (meet(); !board->finished; meet()) {
+		take_messages();
+		meet();
+	}
+	for (size_t i = peer; i < connections; i += peers)
+		check(!ibv_destroy_qp(qps[i / peers]), "ibv_destroy_qp");
+	meet();
+	for (size_t i = peer; i < regions; i += peers)
+		check(!ibv_dereg_mr(mrs[i / peers]), "ibv_dereg_mr");
+	meet();
+	/* So that no exit is timed. */
+	meet();
+}
+
+/* The cost of a post and its completion, using the first `width` connections and their regions. */
+static double time_batches(struct ibv_qp **qps, enum ibv_wr_opcode opcode, size_t width,
+			   size_t regions_each, size_t batches)
+{
+	double *times = allocate(batches * sizeof(*times), MAP_PRIVATE);
+	uint64_t step = 0, sum_sent = board->sum_received;
+
+	for (size_t batch = 0; batch < batches; batch++) {
+		struct ibv_qp *chosen[BATCH];
+		struct target aims[BATCH];
+
+		for (size_t i = 0; i < BATCH; i++, step += STRIDE) {
+			chosen[i] = qps[step % width];
+			aims[i] = targets[step % regions_each * peers + step % width % peers];
+		}
+		double start = microseconds();
+
+		for (size_t i = 0; i < BATCH; i++) {
+			/* Each region is written its own key, so a READ knows what to expect. */
+			own.sent = opcode == IBV_WR_RDMA_READ ? 0 : aims[i].rkey;
+			post(chosen[i], opcode, &aims[i]);
+			await_completion();
+			check(own.sent == aims[i].rkey, "the data read");
+			sum_sent += opcode == IBV_WR_SEND ? own.sent : 0;
+		}
+		times[batch] = (microseconds() - start) / BATCH;
+		meet();
+		meet();
+		check(board->sum_received == sum_sent, "the data sent");
+	}
+	return median(times, batches);
+}
+
+static void time_operations(struct ibv_qp **qps, const char *name, size_t width,
+			    size_t regions_each, size_t batches)
+{
+	printf("send_%s_us %.3f\n", name,
+	       time_batches(qps, IBV_WR_SEND, width, regions_each, batches));
+	printf("write_%s_us %.3f\n", name,
+	       time_batches(qps, IBV_WR_RDMA_WRITE, width, regions_each, batches));
+	printf("read_%s_us %.3f\n", name,
+	       time_batches(qps, IBV_WR_RDMA_READ, width, regions_each, batches));
+}
+
+/* Of all the processes, and of the agent if `pids` ends with it, with shared pages counted once. */
+static long total_memory(const int *pids)
+{
+	long total = memory_of(getpid(), "Pss:");
+
+	for (; *pids; pids++)
+		total += memory_of(*pids, "Pss:");
+	return total;
+}
+
+static double finish_step(const char *name, double start)
+{
+	meet();
+	printf("%s_ms %.1f\n", name, (microseconds() - start) / 1e3);
+	return microseconds();
+}
+
+static void lead(const int *pids, size_t batches)
+{
+	struct ibv_qp **qps = allocate(connections * sizeof(void *), MAP_PRIVATE);
+
+	open_device(0, false);
+	meet();
+	long before = total_memory(pids);
+	double start = microseconds();
+
+	meet();
+	for (size_t i = 0; i < connections; i++)
+		qps[i] = create_qp(&near_ends[i]);
+	meet();
+	for (size_t i = 0; i < connections; i++)
+		connect_qp(qps[i], &far_ends[i]);
+	finish_step("connect", start);
+	long connected = total_memory(pids);
+
+	start = microseconds();
+	meet();
+	finish_step("register", start);
+	printf("qps_kb %ld\nregions_kb %ld\n", connected - before, total_memory(pids) - connected);
+	if (batches) {
+		time_operations(qps, "one", 1, 1, batches);
+		time_operations(qps, "all", connections, regions / peers, batches);
+	} else {
+		puts("ready");
+		fflush(stdout);
+		while (getchar() != EOF)
+			continue;
+	}
+	board->finished = true;
+	meet();
+	start = microseconds();
+	for (size_t i = 0; i < connections; i++)
+		check(!ibv_destroy_qp(qps[i]), "ibv_destroy_qp");
+	finish_step("deregister", finish_step("destroy", start));
+	meet();
+	join_children();
+}
+
+/* With no batches, it idles. The agent's memory counts if SCALE_AGENT holds its pid. */
+static void load(size_t batches)
+{
+	int *pids = allocate((peers + 2) * sizeof(int), MAP_PRIVATE);
+
+	targets = allocate(regions * sizeof(*targets), MAP_SHARED);
+	size_t self = start_children(peers, pids);
+
+	pids[peers] = (int)strtol(getenv("SCALE_AGENT") ?: "0", NULL, 10);
+	if (self < peers)
+		follow(self, !batches);
+	else
+		lead(pids, batches);
+}
+
+static void ring(size_t laps)
+{
+	size_t slow = 0;
+	size_t self =
+		start_children(connections - 1, allocate(connections * sizeof(int), MAP_PRIVATE));
+	size_t next = (self + 1) % connections, previous = (self + connections - 1) % connections;
+
+	open_device(self, false);
+	struct ibv_qp *out = create_qp(&near_ends[self]), *in = create_qp(&far_ends[self]);
+
+	meet();
+	connect_qp(out, &far_ends[next]);
+	connect_qp(in, &near_ends[previous]);
+	meet();
+	double began = microseconds();
+
+	for (size_t lap = 0; lap < laps; lap++) {
+		double start = microseconds();
+		struct ibv_wc completion;
+
+		if (!next)
+			post(out, IBV_WR_SEND, &(struct target){ 0 });
+		while ((completion = await_completion()).opcode != IBV_WC_RECV)
+			continue;
+		post_receive(completion.wr_id);
+		if (next)
+			post(out, IBV_WR_SEND, &(struct target){ 0 });
+		slow += microseconds() - start > 1000;
+	}
+	double mean = (microseconds() - began) / (double)(laps * connections);
+
+	meet();
+	if (!next)
+		printf("hop_mean_us %.1f\nslow_laps_percent %.2f\n", mean,
+		       100.0 * (double)slow / (double)laps);
+	join_children();
+}
+
+static void register_untouched(size_t size)
+{
+	void *memory = allocate(size, MAP_PRIVATE);
+
+	open_device(0, false);
+	long before = memory_of(getpid(), "Rss:");
+	double start = microseconds();
+
+	check(ibv_reg_mr(own.pd, memory, size, ACCESS), "ibv_reg_mr");
+	printf("register_us %.0f\n", microseconds() - start);
+	printf("growth_kb %ld\n", memory_of(getpid(), "Rss:") - before);
+}
+
+int main(int count, char **words)
+{
+	size_t numbers[4] = { 0 };
+
+	for (int i = 2; i < count && i < 6; i++)
+		numbers[i - 2] = strtoul(words[i], NULL, 10);
+	peers = numbers[0];
+	connections = numbers[1];
+	regions = numbers[2];
+	bool is_load = peers && connections >= peers && regions >= peers;
+
+	if (is_load && !strcmp(words[1], numbers[3] ? "load" : "idle")) {
+		load(numbers[3]);
+	} else if (numbers[0] > 1 && numbers[1] && !strcmp(words[1], "ring")) {
+		connections = numbers[0];
+		ring(numbers[1]);
+	} else if (numbers[0] && !strcmp(words[1], "register")) {
+		register_untouched(numbers[0] << 20);
+	} else {
+		fputs("usage: see the top of bench/scale.c\n", stderr);
+		return 2;
+	}
+	return 0;
+}
