@@ -49,13 +49,17 @@ struct net {
 	/* The agent leaves the sockets to the pollers, and only looks now and then. */
 	OWN_LINE _Atomic bool agent_away;
 	_Atomic bool wants_agent;
-	/* The slot of a QP whose ACK waits for the program's own reply to go first, or 0. */
+	/* The slot of a QP whose ACK has been put off, or 0. */
 	_Atomic uint32_t owing;
 
 	/* Guards the inbox. */
 	OWN_LINE struct lock lock;
 	/* When the last request came that no poller waits for: a WRITE, a READ or an atomic. */
 	_Atomic uint64_t one_sided_at;
+	/* The agent's count, by which it spaces its ACKs. */
+	uint32_t bursts_taken;
+	/* The address at which a poller last found something. */
+	_Atomic uint32_t busy_address;
 	/* Anyone can send junk, so there is a ration of evidence about it for each second. */
 	_Atomic uint64_t ration_second;
 	_Atomic uint32_t ration_used;

@@ -5,6 +5,11 @@
 #include "os/lock.h"
 #include "wire/packet.h"
 
+/* A poster fetches the slot this far ahead, so a QP's receive ring has room beyond its depth. */
+enum {
+	RECEIVES_AHEAD = 2
+};
+
 enum wqe_flag {
 	WQE_SIGNALED = 1 << 0,
 	WQE_FENCE = 1 << 1,

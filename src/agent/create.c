@@ -85,9 +85,13 @@ static void make_ring(struct order *order, struct ring *ring, uint32_t depth, si
 static void make_queue(struct order *order, struct work_queue *queue, uint32_t depth, uint32_t sges,
 		       size_t entry_size)
 {
+	bool is_receive_queue =
+		order->request->kind == OBJECT_QP && queue == &record_qp(order->record)->receives;
+	uint32_t spare = is_receive_queue && depth > RECEIVES_AHEAD ? RECEIVES_AHEAD + 1 : 0;
+
 	queue->depth = depth;
 	queue->max_sge = sges;
-	make_ring(order, &queue->ring, depth, entry_size);
+	make_ring(order, &queue->ring, depth + spare, entry_size);
 }
 
 static void keep_descriptor(struct order *order, int fd)

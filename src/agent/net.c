@@ -15,6 +15,7 @@
 #define ABSENCE MILLISECOND
 #define POLL_IS_FRESH (100 * MICROSECOND)
 #define ONE_SIDED_MEMORY (20 * MILLISECOND)
+#define STREAM_GAP (50 * MICROSECOND)
 #define RETRY_PAUSE (50 * MICROSECOND)
 /* What stays locked this long has a stopped holder. Packets for it are lost, and others go on. */
 #define PATIENCE (20 * MILLISECOND)
@@ -25,6 +26,7 @@ enum {
 	BUFFER_BYTES = 4 * MIB,
 	LARGEST_WINDOW = 512 * KIB,
 	READS_IN_A_TURN = 32,
+	STREAM_BATCH_BYTES = 32 * KIB,
 	/* A poller that spins looks more often than this between two packets. */
 	SPINNING_POLLS = 4,
 };
@@ -63,6 +65,23 @@ static void watch_sockets(struct attachment *attachment, bool watching)
 	}
 }
 
+/* In a stream, the next batch comes sooner than a sleep would end, and on a core of our own. */
+static bool read_soon(const struct udp_port *port, unsigned int address, struct inbox *inbox)
+{
+	bool streaming = load_relaxed(&inbox->length) >= STREAM_BATCH_BYTES &&
+			 gids_equal(&inbox->route.dgid, &port->net->addresses[address]);
+	uint64_t end = streaming ? clock_now() + STREAM_GAP : 0;
+
+	while (!udp_read(port, address, inbox)) {
+		inbound_pay(work_crank(), port->net);
+		if (clock_now() >= end) {
+			store_relaxed(&inbox->length, 0);
+			return false;
+		}
+	}
+	return true;
+}
+
 static bool drain(struct attachment *attachment, struct inbox *inbox, bool patient)
 {
 	const struct udp_port *port = &attachment->port;
@@ -72,7 +91,7 @@ static bool drain(struct attachment *attachment, struct inbox *inbox, bool patie
 		unsigned int address = reads % port->net->address_count;
 
 		if (inbox_is_empty(inbox) &&
-		    !(open & 1U << address && udp_read(port, address, inbox)))
+		    !(open & 1U << address && read_soon(port, address, inbox)))
 			open &= ~(1U << address);
 		if (inbound_deliver(work_crank(), port, inbox))
 			continue;
@@ -95,6 +114,7 @@ static bool receive(struct attachment *attachment, uint64_t now)
 
 	if (locked)
 		lock_drop(&net->lock);
+	inbound_pay(work_crank(), net);
 	if (locked && finished)
 		attachment->blocked_since = 0;
 	else if (!attachment->blocked_since)
@@ -149,7 +169,6 @@ static void attend(struct attachment *attachment)
 	bool waiting = false;
 
 	atomic_store(&net->agent_away, away);
-	inbound_pay(work_crank(), net);
 	bool finished = receive(attachment, now);
 
 	atomic_store(&net->wants_agent, false);
@@ -188,7 +207,6 @@ void net_catch_up(const struct node *node)
 
 	if (!attachment)
 		return;
-	inbound_pay(work_crank(), attachment->port.net);
 	if (!receive(attachment, clock_now()))
 		timer_set(&attachment->timer, clock_now() + RETRY_PAUSE);
 }

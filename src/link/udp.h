@@ -29,12 +29,21 @@ socklen_t udp_address_of(union udp_address *address, const union ibv_gid *gid,
 /* The most packets of this MTU that udp_send() takes at once. */
 uint32_t udp_most_packets(uint32_t mtu);
 
+struct udp_order {
+	const struct packet *burst;
+	/* An ACK that a burst of one packet takes along, or NULL. */
+	const struct packet *rider;
+	/* The payload need not be copied first: should it change under its CRC, it is sent again.
+	 */
+	bool is_steady;
+};
+
 /*
- * Sends a burst, using NET_BATCH_BYTES at `room`. With COPY_DONE, `*cause` says why the packets
- * could not leave, if they could not.
+ * Uses NET_BATCH_BYTES at `room`. With COPY_DONE, `*cause` says why the packets could not leave, if
+ * they could not.
  */
 enum copy_result udp_send(struct io *io, const struct udp_port *port, uint8_t *room,
-			  const struct packet *burst, enum cause *cause);
+			  const struct udp_order *order, enum cause *cause);
 
 /* One bit for each address whose socket has something to read. */
 unsigned int udp_readable(const struct udp_port *port);

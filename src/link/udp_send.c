@@ -1,4 +1,4 @@
-/* Bursts out: framed side by side in one buffer, and cut apart again by the kernel. */
+/* Bursts out: framed side by side, and cut apart again by the kernel. */
 #include <endian.h>
 #include <errno.h>
 #include <netinet/udp.h>
@@ -11,13 +11,21 @@ enum {
 	USUAL_HOP_LIMIT = 64
 };
 
+/* One packet: its headers, its payload, and its padding with the ICRC. */
+enum part {
+	HEAD,
+	BODY,
+	TAIL,
+	PARTS,
+};
+
 struct batch {
 	const struct udp_port *port;
 	const struct route *route;
 	int fd;
 	uint32_t count;
-	/* Packet i lies from `starts[i]` up to `starts[i + 1]`. */
-	uint8_t *starts[SPAN_MAX_PIECES + 1];
+	uint8_t *room;
+	struct iovec packets[SPAN_MAX_PIECES][PARTS];
 };
 
 struct controls {
@@ -58,27 +66,38 @@ static int socket_for(const struct udp_port *port, const union ibv_gid *gid)
 	return -1;
 }
 
-/* Writes the headers, and leaves in `holes` where the payload goes. */
-static void lay_out(struct batch *batch, const struct packet *burst, uint8_t *at,
+static struct iovec take_room(struct batch *batch, size_t size)
+{
+	batch->room += size;
+	return (struct iovec){ batch->room - size, size };
+}
+
+/* Writes the headers. The payload stays at `in_place`, or else `holes` says where it is to go. */
+static void lay_out(struct batch *batch, const struct packet *burst, uint8_t *in_place,
 		    struct span *holes)
 {
-	span_init(holes, SPAN_HERE);
 	for (uint32_t i = 0; i < burst->count; i++) {
 		struct packet packet = packet_at(burst, i);
+		struct iovec *parts = batch->packets[batch->count++];
 
-		batch->starts[i] = at;
-		at += packet_encode(&packet, at);
-		span_append(holes, (uintptr_t)at, packet.length);
-		memset(at + packet.length, 0, ICRC_BYTES);
-		at += round_up(packet.length, 4) + ICRC_BYTES;
+		parts[HEAD] = take_room(batch, packet_encode(&packet, batch->room));
+		if (in_place) {
+			parts[BODY] =
+				(struct iovec){ in_place + (size_t)i * burst->mtu, packet.length };
+		} else {
+			parts[BODY] = take_room(batch, packet.length);
+			span_append(holes, (uintptr_t)parts[BODY].iov_base, packet.length);
+		}
+		parts[TAIL] = take_room(batch, (-packet.length & 3) + ICRC_BYTES);
+		memset(parts[TAIL].iov_base, 0, ICRC_BYTES);
 	}
-	batch->count = burst->count;
-	batch->starts[burst->count] = at;
 }
 
 static size_t size_of(const struct batch *batch, uint32_t index)
 {
-	return batch->starts[index + 1] - batch->starts[index];
+	const struct iovec *parts = batch->packets[index];
+
+	return parts[HEAD].iov_len + parts[BODY].iov_len + parts[TAIL].iov_len;
 }
 
 /* The kernel cuts one call's bytes into equal packets, of which only the last may be shorter. */
@@ -94,14 +113,36 @@ static uint32_t group_end(const struct batch *batch, uint32_t first)
 /* The kernel numbers the packets of each call from 0. */
 static void seal(const struct batch *batch, uint32_t first, uint32_t end)
 {
+	crc32_function *crc32 = batch->port->crc32;
+
 	for (uint32_t i = first; i < end; i++) {
 		struct udp_envelope envelope = { batch->route, ROCE_V2_PORT, i - first };
-		size_t length = size_of(batch, i) - ICRC_BYTES;
-		uint32_t icrc =
-			htole32(udp_icrc(batch->port->crc32, &envelope, batch->starts[i], length));
+		const struct iovec *parts = batch->packets[i];
+		size_t pad = parts[TAIL].iov_len - ICRC_BYTES;
+		uint32_t icrc = udp_icrc_begin(crc32, &envelope, parts[HEAD].iov_base,
+					       parts[HEAD].iov_len, size_of(batch, i) - ICRC_BYTES);
 
-		memcpy(batch->starts[i] + length, &icrc, sizeof(icrc));
+		icrc = crc32(icrc, parts[BODY].iov_base, parts[BODY].iov_len);
+		icrc = htole32(pad ? crc32(icrc, parts[TAIL].iov_base, pad) : icrc);
+		memcpy((uint8_t *)parts[TAIL].iov_base + pad, &icrc, sizeof(icrc));
 	}
+}
+
+/* Joins the parts that lie side by side. Returns how many pieces that leaves. */
+static size_t join(const struct batch *batch, uint32_t first, uint32_t end, struct iovec *pieces)
+{
+	struct iovec *last = pieces;
+
+	*last = (struct iovec){ batch->packets[first][HEAD].iov_base, 0 };
+	for (size_t i = (size_t)first * PARTS; i < (size_t)end * PARTS; i++) {
+		const struct iovec *part = &batch->packets[i / PARTS][i % PARTS];
+
+		if ((uint8_t *)last->iov_base + last->iov_len == part->iov_base)
+			last->iov_len += part->iov_len;
+		else
+			*++last = *part;
+	}
+	return last + 1 - pieces;
 }
 
 static void add_control(struct controls *controls, int level, int type, const void *value,
@@ -131,7 +172,7 @@ static void add_route(struct controls *controls, const struct route *route)
 
 static int send_group(const struct batch *batch, uint32_t first, uint32_t end)
 {
-	struct iovec bytes = { batch->starts[first], batch->starts[end] - batch->starts[first] };
+	struct iovec pieces[2 * SPAN_MAX_PIECES + 1];
 	struct controls controls = { 0 };
 	union udp_address to;
 
@@ -144,8 +185,8 @@ static int send_group(const struct batch *batch, uint32_t first, uint32_t end)
 		.msg_name = &to,
 		.msg_namelen = udp_address_of(&to, &batch->route->dgid,
 					      batch->port->node->interface_index),
-		.msg_iov = &bytes,
-		.msg_iovlen = 1,
+		.msg_iov = pieces,
+		.msg_iovlen = join(batch, first, end, pieces),
 		.msg_control = controls.bytes,
 		.msg_controllen = controls.length,
 	};
@@ -177,15 +218,30 @@ static int send_batch(const struct batch *batch, uint32_t *next)
 	return 0;
 }
 
-enum copy_result udp_send(struct io *io, const struct udp_port *port, uint8_t *room,
-			  const struct packet *burst, enum cause *cause)
+/* Returns where the payload can be sent from, or NULL if it must be copied. */
+static uint8_t *place_of(const struct io *io, const struct udp_order *order)
 {
-	struct batch batch = {
-		port, burst->route, socket_for(port, &burst->route->sgid), 0, { 0 }
-	};
+	const struct span *payload = order->burst->payload;
+
+	return order->is_steady && order->burst->count > 1 && payload->count == 1 &&
+			       !payload->fragile && payload->process == io->process
+		       ? payload->pieces[0].iov_base
+		       : NULL;
+}
+
+enum copy_result udp_send(struct io *io, const struct udp_port *port, uint8_t *room,
+			  const struct udp_order *order, enum cause *cause)
+{
+	const struct packet *burst = order->burst;
+	struct batch batch;
 	struct span holes;
 	uint32_t next;
 
+	batch.port = port;
+	batch.route = burst->route;
+	batch.fd = socket_for(port, &burst->route->sgid);
+	batch.count = 0;
+	batch.room = room;
 	*cause = CAUSE_NONE;
 	if (unlikely(!load_relaxed(&port->node->up)))
 		*cause = io_cause(io, CAUSE_PORT_DOWN, burst->dest_qpn, port->node->number);
@@ -193,9 +249,12 @@ enum copy_result udp_send(struct io *io, const struct udp_port *port, uint8_t *r
 		*cause = io_cause(io, CAUSE_GID_HAS_NO_SOCKET, burst->dest_qpn);
 	if (*cause)
 		return COPY_DONE;
-	lay_out(&batch, burst, room, &holes);
+	span_init(&holes, SPAN_HERE);
+	lay_out(&batch, burst, place_of(io, order), &holes);
+	if (order->rider)
+		lay_out(&batch, order->rider, NULL, &holes);
 	enum copy_result result =
-		burst->length ? io->copy(io, &holes, burst->payload, false) : COPY_DONE;
+		holes.length ? io->copy(io, &holes, burst->payload, false) : COPY_DONE;
 
 	if (unlikely(result != COPY_DONE))
 		return result;

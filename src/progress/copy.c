@@ -180,7 +180,8 @@ uint64_t copy_tail(const struct span *target)
 {
 	uint64_t end = (uintptr_t)target->pieces[0].iov_base % CACHE_LINE + target->length;
 
-	return target->length > TAIL_BYTES && (target->count > 1 || end > CACHE_LINE) ? TAIL_BYTES : 0;
+	return target->length > TAIL_BYTES && (target->count > 1 || end > CACHE_LINE) ? TAIL_BYTES
+										      : 0;
 }
 
 static bool protections_forbid(const struct transfer *transfer)
@@ -281,7 +282,8 @@ static OUT_OF_LINE enum copy_result copy_across(struct io *io, const struct span
 	return crank_is_agent(crank) ? bounce(crank, to, from, ordered) : COPY_LATER;
 }
 
-static OUT_OF_LINE void move_pieces_here(const struct span *to, const struct span *from, bool ordered)
+static OUT_OF_LINE void move_pieces_here(const struct span *to, const struct span *from,
+					 bool ordered)
 {
 	walk(to, from, &ordered, move_here);
 }
@@ -294,7 +296,8 @@ enum copy_result copy_bytes(struct io *io, const struct span *to, const struct s
 	if (unlikely(to->fragile || from->fragile))
 		return COPY_LATER;
 	if (likely(to->count == 1 && from->count == 1))
-		move_here(&ordered, to->pieces[0].iov_base, from->pieces[0].iov_base, to->length, true);
+		move_here(&ordered, to->pieces[0].iov_base, from->pieces[0].iov_base, to->length,
+			  true);
 	else
 		move_pieces_here(to, from, ordered);
 	return COPY_DONE;

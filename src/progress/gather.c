@@ -65,7 +65,8 @@ bool gather_goes_on(struct gather *gather, uint32_t mark)
 	bool repeats = count == mark - gather->last_mark;
 
 	for (uint32_t i = 0; i < count && repeats; i++)
-		repeats = load_relaxed(&holds[mark + i]) == load_relaxed(&holds[gather->last_mark + i]);
+		repeats = load_relaxed(&holds[mark + i]) ==
+			  load_relaxed(&holds[gather->last_mark + i]);
 	if (repeats)
 		io_release(io, mark);
 	else

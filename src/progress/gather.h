@@ -1,6 +1,7 @@
 /*
  * Small WRITEs to another process cost a system call each. When several wait, each still passes
- * every check, but the copies are put off and made in one call. Nothing is acknowledged before that.
+ * every check, but the copies are put off and made in one call. Nothing is acknowledged before
+ * that.
  */
 #pragma once
 

@@ -7,7 +7,10 @@
 #include "wire/codec.h"
 
 enum {
-	RECORDS_EACH_SECOND = 64
+	RECORDS_EACH_SECOND = 64,
+	BURSTS_FOR_AN_ACK = 3,
+	/* So seldom, an eager poller looks at the other sockets too. */
+	POLLS_FOR_A_SURVEY = 8,
 };
 
 struct delivery {
@@ -50,24 +53,44 @@ static bool accepts_source(const struct qp *qp, const struct route *route)
 	       gids_equal(&qp->route.dgid, &route->sgid);
 }
 
-static bool ack_may_wait(const struct delivery *delivery, const struct qp *qp)
+static bool owes_plain_ack(const struct qp *qp)
 {
-	const struct packet *packet = &delivery->arrival.packet;
-
-	return !crank_is_agent(delivery->crank) && packet->operation == OP_SEND &&
-	       (packet->flags & PACKET_ONLY) == PACKET_ONLY && qp->responder.reply_pending &&
-	       qp->responder.reply_syndrome == SYNDROME_ACK && !qp->responder.resources_pending &&
-	       !load_relaxed(&delivery->port->net->owing);
+	return qp->responder.reply_pending && qp->responder.reply_syndrome == SYNDROME_ACK &&
+	       !qp->responder.resources_pending;
 }
 
-/* The agent stores that it is back, then looks at `owing`: one of the two sees the other. */
-static bool owe_ack(struct net *net, const struct qp *qp)
+/* Until the program has replied, or polls again. */
+static bool poller_puts_off_ack(struct net *net, const struct qp *qp, const struct packet *packet)
 {
+	if (packet->operation != OP_SEND || (packet->flags & PACKET_ONLY) != PACKET_ONLY ||
+	    load_relaxed(&net->owing))
+		return false;
 	atomic_store(&net->owing, qp->object.slot);
+	/* The agent stores that it is back, then looks at `owing`: one of the two sees the other.
+	 */
 	if (atomic_load(&net->agent_away))
 		return true;
 	atomic_store(&net->owing, 0);
 	return false;
+}
+
+/* Until the sockets are empty, so that one ACK answers several bursts. */
+static bool agent_puts_off_ack(struct net *net, const struct qp *qp)
+{
+	uint32_t owing = 0;
+
+	return ++net->bursts_taken % BURSTS_FOR_AN_ACK &&
+	       (atomic_compare_exchange_strong(&net->owing, &owing, qp->object.slot) ||
+		owing == qp->object.slot);
+}
+
+static bool puts_off_ack(const struct delivery *delivery, const struct qp *qp)
+{
+	if (!delivery->inbox || !owes_plain_ack(qp))
+		return false;
+	return crank_is_agent(delivery->crank)
+		       ? agent_puts_off_ack(delivery->port->net, qp)
+		       : poller_puts_off_ack(delivery->port->net, qp, &delivery->arrival.packet);
 }
 
 static enum verdict take_request(struct delivery *delivery, struct qp *qp)
@@ -86,7 +109,7 @@ static enum verdict take_request(struct delivery *delivery, struct qp *qp)
 	io_release(io, mark);
 	if (verdict != VERDICT_LATER)
 		traffic_count_arrival(&qp->responder.traffic, packet);
-	if (ack_may_wait(delivery, qp) && owe_ack(delivery->port->net, qp)) {
+	if (puts_off_ack(delivery, qp)) {
 		turn_leave_receiver(&turn);
 		return verdict;
 	}
@@ -284,8 +307,16 @@ OUT_OF_LINE void inbound_pay(struct crank *crank, struct net *net)
 	crank_ring(crank);
 }
 
-/* The lock is taken only when there is work, so that a stopped poller seldom holds it. */
-bool inbound_poll(struct crank *crank, const struct udp_port *port)
+/* Asking first costs a system call, but keeps a poller that loses its core from holding the lock.
+ */
+static unsigned int worth_reading(const struct udp_port *port, bool eager)
+{
+	if (eager && load_relaxed(&port->net->polls) % POLLS_FOR_A_SURVEY)
+		return 1U << load_relaxed(&port->net->busy_address);
+	return udp_readable(port);
+}
+
+bool inbound_poll(struct crank *crank, const struct udp_port *port, bool eager)
 {
 	struct net *net = port->net;
 	struct delivery delivery;
@@ -293,7 +324,7 @@ bool inbound_poll(struct crank *crank, const struct udp_port *port)
 	store_relaxed(&net->polled_at, clock_now());
 	store_relaxed(&net->polls, load_relaxed(&net->polls) + 1);
 	inbound_pay(crank, net);
-	unsigned int readable = inbox_is_empty(&net->inbox) ? udp_readable(port) : 0;
+	unsigned int readable = inbox_is_empty(&net->inbox) ? worth_reading(port, eager) : 0;
 
 	if ((!readable && inbox_is_empty(&net->inbox)) || !lock_try(&net->lock, crank->io.number))
 		return false;
@@ -306,8 +337,10 @@ bool inbound_poll(struct crank *crank, const struct udp_port *port)
 	bool finished = deliver_all(&delivery);
 
 	for (; finished && readable; readable &= readable - 1) {
-		if (udp_read(port, __builtin_ctz(readable), &net->inbox))
-			finished = deliver_all(&delivery);
+		if (!udp_read(port, __builtin_ctz(readable), &net->inbox))
+			continue;
+		store_relaxed(&net->busy_address, __builtin_ctz(readable));
+		finished = deliver_all(&delivery);
 	}
 	lock_drop(&net->lock);
 	if (!finished ||

@@ -7,8 +7,8 @@
 
 #include "progress/turn.h"
 
-/* For a poller. Returns whether anything was delivered. */
-bool inbound_poll(struct crank *crank, const struct udp_port *port);
+/* For a poller, `eager` if it expects a packet at any moment. False if nothing was delivered. */
+bool inbound_poll(struct crank *crank, const struct udp_port *port, bool eager);
 
 /* For the agent, which alone uses this inbox or holds its lock. False when the rest must wait. */
 bool inbound_deliver(struct crank *crank, const struct udp_port *port, struct inbox *inbox);
@@ -16,8 +16,5 @@ bool inbound_deliver(struct crank *crank, const struct udp_port *port, struct in
 /* For the agent: delivers one packet that has passed the tap. */
 enum verdict inbound_land(struct crank *crank, struct node *node, const struct packet *packet);
 
-/*
- * A poller holds back the ACK of a SEND, so that the program's own reply can go first. This sends
- * it, or leaves that to the agent.
- */
+/* Sends the ACK that has been put off, or leaves that to the agent. */
 void inbound_pay(struct crank *crank, struct net *net);

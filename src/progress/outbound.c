@@ -85,9 +85,10 @@ void outbound_settle(struct io *io, struct qp *qp)
 	}
 }
 
-enum verdict outbound_send(struct crank *crank, struct node *from, const struct packet *packet,
-			   struct repeats *repeats)
+static enum verdict send_with(struct crank *crank, struct node *from, const struct udp_order *order,
+			      struct repeats *repeats)
 {
+	const struct packet *packet = order->burst;
 	const struct udp_port *port = crank->descriptors->port(from);
 	enum cause cause;
 
@@ -96,7 +97,7 @@ enum verdict outbound_send(struct crank *crank, struct node *from, const struct 
 					MAP_PRIVATE | MAP_ANONYMOUS, -1);
 	if (unlikely(!port || !crank->outbox))
 		return !port && crank_is_agent(crank) ? VERDICT_DROPPED : VERDICT_LATER;
-	enum copy_result result = udp_send(&crank->io, port, crank->outbox, packet, &cause);
+	enum copy_result result = udp_send(&crank->io, port, crank->outbox, order, &cause);
 
 	if (likely(result != COPY_DONE || !cause))
 		return verdict_of_copy(result);
@@ -104,4 +105,35 @@ enum verdict outbound_send(struct crank *crank, struct node *from, const struct 
 	if (repeats)
 		io_record(&crank->io, cause, packet->source_qpn, packet, repeats);
 	return VERDICT_DROPPED;
+}
+
+enum verdict outbound_send(struct crank *crank, struct node *from, const struct packet *packet,
+			   struct repeats *repeats)
+{
+	return send_with(crank, from, &(struct udp_order){ .burst = packet }, repeats);
+}
+
+enum verdict outbound_send_request(struct turn *turn, const struct packet *packet)
+{
+	struct qp *qp = turn->sender;
+	struct node *node = node_of(&qp->object);
+	struct burst ack;
+	bool rides = packet->count == 1 && !crank_is_agent(turn->crank) &&
+		     load_relaxed(&fabric->nets[node->number].owing) == qp->object.slot &&
+		     turn_take_receiver(turn, qp, qp->qpn) && !qp->responder.resources_pending &&
+		     responder_next(&turn->crank->io, qp, 1, &ack);
+	struct udp_order order = {
+		.burst = packet,
+		.rider = rides ? &ack.packet : NULL,
+		.is_steady =
+			service_is_reliable(qp->service) && packet->psn == qp->requester.unsent_psn,
+	};
+	enum verdict verdict = send_with(turn->crank, node, &order, &qp->requester.repeats);
+
+	if (rides && verdict == VERDICT_TAKEN) {
+		responder_sent(qp, &ack.packet);
+		qp->responder.traffic.sent_packets++;
+		qp->responder.traffic.sent_bytes += packet_wire_bytes(&ack.packet);
+	}
+	return verdict;
 }

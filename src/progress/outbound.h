@@ -19,5 +19,8 @@ void outbound_settle(struct io *io, struct qp *qp);
 enum verdict outbound_send(struct crank *crank, struct node *from, const struct packet *packet,
 			   struct repeats *repeats);
 
+/* The same for the sender's request, which takes along an ACK that its QP has put off. */
+enum verdict outbound_send_request(struct turn *turn, const struct packet *packet);
+
 /* In the agent: takes the QP that has waited longest for this path. It may have died since. */
 struct qp *outbound_next_waiter(struct node *node, struct path *path);

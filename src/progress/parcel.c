@@ -80,7 +80,7 @@ static enum cause distribute(struct io *io, struct node *from, struct delivery *
 }
 
 COLD enum verdict parcel_send(struct crank *crank, struct node *from, const struct packet *packet,
-			 struct repeats *repeats)
+			      struct repeats *repeats)
 {
 	struct io *io = &crank->io;
 	uint8_t bytes[4096];

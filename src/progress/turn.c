@@ -97,8 +97,8 @@ bool turn_take_receiver(struct turn *turn, struct qp *qp, uint32_t qpn)
 }
 
 /* The QP that the packet reaches; or NULL, with the loss recorded at its sender. */
-static OUT_OF_LINE struct qp *destination(struct io *io, struct node *from, const struct packet *packet,
-			      struct repeats *repeats)
+static OUT_OF_LINE struct qp *destination(struct io *io, struct node *from,
+					  const struct packet *packet, struct repeats *repeats)
 {
 	enum cause cause;
 	struct node *node = local_switch(io, from, packet, &cause);
@@ -110,13 +110,14 @@ static OUT_OF_LINE struct qp *destination(struct io *io, struct node *from, cons
 }
 
 /* The same for a QP's own packet. While both ends stay as they are, so does the switch's answer. */
-static inline struct qp *destination_from(struct io *io, struct qp *from, const struct packet *packet,
-					  struct repeats *repeats)
+static inline struct qp *destination_from(struct io *io, struct qp *from,
+					  const struct packet *packet, struct repeats *repeats)
 {
 	struct qp *known = &fabric->qps[load_relaxed(&from->known_peer)];
 
 	if (likely(known->qpn == packet->dest_qpn && object_is_live(&known->object) &&
-		   load_relaxed(&node_of(&from->object)->up) && load_relaxed(&node_of(&known->object)->up)))
+		   load_relaxed(&node_of(&from->object)->up) &&
+		   load_relaxed(&node_of(&known->object)->up)))
 		return known;
 	struct qp *to = destination(io, node_of(&from->object), packet, repeats);
 
@@ -172,10 +173,13 @@ static COLD enum verdict complete_elsewhere(struct turn *turn, struct qp *to,
 	return verdict;
 }
 
-static OUT_OF_LINE enum verdict carry_out(struct turn *turn, struct qp *from, const struct packet *packet,
-			      struct repeats *repeats)
+static OUT_OF_LINE enum verdict carry_out(struct turn *turn, struct qp *from,
+					  const struct packet *packet)
 {
-	enum verdict verdict = outbound_send(turn->crank, node_of(&from->object), packet, repeats);
+	enum verdict verdict = operation_is_response(packet->operation)
+				       ? outbound_send(turn->crank, node_of(&from->object), packet,
+						       &from->responder.repeats)
+				       : outbound_send_request(turn, packet);
 
 	if (is_final(verdict))
 		count_departure(turn, from, packet);
@@ -187,9 +191,8 @@ static enum verdict carry_response(struct turn *turn, const struct packet *packe
 	struct qp *from = turn->receiver;
 
 	if (unlikely(packet->route->remote))
-		return carry_out(turn, from, packet, &from->responder.repeats);
-	struct qp *to = destination_from(&turn->crank->io, from, packet,
-				    &from->responder.repeats);
+		return carry_out(turn, from, packet);
+	struct qp *to = destination_from(&turn->crank->io, from, packet, &from->responder.repeats);
 	enum verdict verdict = VERDICT_DROPPED;
 
 	if (likely(to))
@@ -205,7 +208,7 @@ typedef enum verdict carrier(struct turn *turn, const struct packet *packet);
 
 /* The tap judges a burst once, so from then on it is ours: what cannot arrive now is in flight. */
 static COLD enum verdict carry_past_tap(struct turn *turn, struct qp *from, struct burst *burst,
-				   carrier *deliver)
+					carrier *deliver)
 {
 	const struct tap *tap = turn->crank->tap;
 	const struct packet *packet = &burst->packet;
@@ -271,7 +274,7 @@ static enum verdict carry_request(struct turn *turn, const struct packet *packet
 	struct repeats *repeats = &from->requester.repeats;
 
 	if (unlikely(packet->route->remote))
-		return carry_out(turn, from, packet, repeats);
+		return carry_out(turn, from, packet);
 	bool by_parcel = unlikely(needs_parcel(packet));
 	struct qp *to = by_parcel ? NULL : destination_from(io, from, packet, repeats);
 	enum verdict verdict = VERDICT_DROPPED;

@@ -6,6 +6,11 @@
 #include "progress/inbound.h"
 #include "verbs/thread.h"
 
+/* About as many as pass before the answer to a message. */
+enum {
+	EAGER_POLLS = 48
+};
+
 struct udp_port network_port;
 
 static crc32_function *load_crc32(void)
@@ -47,7 +52,8 @@ OUT_OF_LINE bool network_poll(void)
 
 	if (!crank || load_relaxed(&session.process->agent_only))
 		return false;
-	bool delivered = inbound_poll(crank, &network_port);
+	bool delivered =
+		inbound_poll(crank, &network_port, this_thread.idleness.empty_polls < EAGER_POLLS);
 
 	thread_settle();
 	return delivered;

@@ -6,10 +6,6 @@
 #include "verbs/site.h"
 #include "verbs/thread.h"
 
-enum {
-	PREFETCH_AHEAD = 2
-};
-
 static inline bool list_fits(const struct work_queue *queue, const struct ibv_recv_wr *request)
 {
 	return (uint32_t)request->num_sge <= queue->max_sge;
@@ -42,8 +38,8 @@ static inline struct ibv_recv_wr *enqueue(struct work_queue *queue, struct poste
 		struct receive_wqe *wqe = ring_entry(&queue->ring, position);
 
 		/* Only a free slot: a responder may be about to read any other. */
-		if (work_queue_used(queue) + PREFETCH_AHEAD <= queue->ring.mask)
-			__builtin_prefetch(ring_entry(&queue->ring, position + PREFETCH_AHEAD), 1);
+		if (work_queue_used(queue) + RECEIVES_AHEAD <= queue->ring.mask)
+			__builtin_prefetch(ring_entry(&queue->ring, position + RECEIVES_AHEAD), 1);
 		fill(wqe, request, caller);
 		/* First, so that a poller never frees more than has been posted. */
 		store_relaxed(&queue->posted, position + 1);

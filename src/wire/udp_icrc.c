@@ -39,8 +39,8 @@ static uint8_t *put_ipv6(uint8_t *at, const struct udp_envelope *envelope, size_
 	return at + GRH_BYTES;
 }
 
-uint32_t udp_icrc(crc32_function *crc32, const struct udp_envelope *envelope, const uint8_t *bth,
-		  size_t length)
+uint32_t udp_icrc_begin(crc32_function *crc32, const struct udp_envelope *envelope,
+			const uint8_t *bth, size_t given, size_t length)
 {
 	uint8_t head[LRH_BYTES + GRH_BYTES + UDP_BYTES + BTH_BYTES];
 	size_t udp_length = UDP_BYTES + length + ICRC_BYTES;
@@ -55,8 +55,9 @@ uint32_t udp_icrc(crc32_function *crc32, const struct udp_envelope *envelope, co
 	put_be16(at + 4, udp_length);
 	memcpy(at + UDP_BYTES, bth, BTH_BYTES);
 	at[UDP_BYTES + BTH_VARIANT_AT] = 0xff;
-	return crc32(crc32(0, head, at + UDP_BYTES + BTH_BYTES - head), bth + BTH_BYTES,
-		     length - BTH_BYTES);
+	uint32_t crc = crc32(0, head, at + UDP_BYTES + BTH_BYTES - head);
+
+	return given == BTH_BYTES ? crc : crc32(crc, bth + BTH_BYTES, given - BTH_BYTES);
 }
 
 static uint32_t multiply(uint32_t a, uint32_t b)

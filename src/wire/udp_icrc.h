@@ -17,9 +17,18 @@ struct udp_envelope {
 	uint16_t id;
 };
 
-/* `length` runs from the BTH up to the CRC, and is at least BTH_BYTES. */
-uint32_t udp_icrc(crc32_function *crc32, const struct udp_envelope *envelope, const uint8_t *bth,
-		  size_t length);
+/*
+ * The CRC of a packet's first `given` bytes, at least BTH_BYTES, for `crc32` to go on from.
+ * `length` runs from the BTH up to the CRC.
+ */
+uint32_t udp_icrc_begin(crc32_function *crc32, const struct udp_envelope *envelope,
+			const uint8_t *bth, size_t given, size_t length);
+
+static inline uint32_t udp_icrc(crc32_function *crc32, const struct udp_envelope *envelope,
+				const uint8_t *bth, size_t length)
+{
+	return udp_icrc_begin(crc32, envelope, bth, length, length);
+}
 
 /* Saves work between packets of one length. Starts zeroed. */
 struct icrc_solver {

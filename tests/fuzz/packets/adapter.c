@@ -358,7 +358,7 @@ void rig_receive(bool polls)
 
 	net->agent_away = polls;
 	if (polls)
-		inbound_poll(&rig.poller, &rig.port);
+		inbound_poll(&rig.poller, &rig.port, false);
 	else
 		inbound_pay(&rig.agent, net);
 	for (unsigned int address = 0; system_has_offer(); address++)
