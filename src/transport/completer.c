@@ -123,28 +123,35 @@ static COLD enum verdict fail(struct io *io, struct qp *qp, enum ibv_wc_status s
 	return VERDICT_TAKEN;
 }
 
-static enum verdict place(struct io *io, struct qp *qp, const struct span *data, uint64_t offset,
-			  uint32_t packets)
+enum verdict completer_place(struct io *io, struct qp *qp, const struct span *data, uint64_t offset)
 {
 	struct access access = { qp->pd, KEY_USE_SEND, IBV_ACCESS_LOCAL_WRITE, 0 };
 	const struct send_wqe *wqe = oldest_request(qp);
+	enum copy_result result = COPY_DONE;
 	struct span target;
 
 	span_init(&target, SPAN_HERE);
 	enum cause cause =
 		region_resolve(io, &access, wqe->list, wqe->count, offset, data->length, &target);
 
-	if (unlikely(cause))
-		return fail(io, qp, IBV_WC_LOC_PROT_ERR, cause);
-	enum copy_result result = io->copy(io, &target, data, false);
-
+	if (likely(!cause))
+		result = io->copy(io, &target, data, false);
 	if (unlikely(result == COPY_BAD_TARGET))
-		return fail(io, qp, IBV_WC_LOC_PROT_ERR,
-			    region_unmapped(io, &access, region_suspect(wqe->list, wqe->count)));
-	if (unlikely(result != COPY_DONE))
-		return result == COPY_LATER ? VERDICT_LATER : VERDICT_BAD_PAYLOAD;
-	advance(io, qp, psn_add(qp->requester.unacknowledged_psn, packets));
-	return VERDICT_TAKEN;
+		cause = region_unmapped(io, &access, region_suspect(wqe->list, wqe->count));
+	if (likely(!cause))
+		return verdict_of_copy(result);
+	sends_fail(io, qp, IBV_WC_LOC_PROT_ERR, cause);
+	return VERDICT_DROPPED;
+}
+
+static enum verdict place(struct io *io, struct qp *qp, const struct span *data, uint64_t offset,
+			  uint32_t packets)
+{
+	enum verdict verdict = completer_place(io, qp, data, offset);
+
+	if (likely(verdict == VERDICT_TAKEN))
+		advance(io, qp, psn_add(qp->requester.unacknowledged_psn, packets));
+	return verdict;
 }
 
 static enum verdict take_read_response(struct io *io, struct qp *qp, const struct packet *packet)

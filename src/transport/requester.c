@@ -36,30 +36,29 @@ void requester_start(struct qp *qp)
 	requester->repeats.signature = 0;
 }
 
-/* Requests end in order: one that is at fault waits until all before it are done. */
-static COLD bool fail_in_turn(struct io *io, struct qp *qp, enum ibv_wc_status status,
-			      enum cause cause)
+bool requester_may_start(struct io *io, struct qp *qp, const struct send_wqe *wqe)
 {
-	if (qp->requester.next == load_relaxed(&qp->requester.done))
-		sends_fail(io, qp, status, cause);
-	return false;
-}
-
-/* Gives the next request its PSNs, if it may start. */
-static bool start_request(struct io *io, struct qp *qp, struct send_wqe *wqe)
-{
-	struct requester *requester = &qp->requester;
 	uint32_t limit =
 		qp->service == SERVICE_UD ? qp->mtu : node_of(&qp->object)->port.max_msg_sz;
 
 	if (qp_state(qp) != IBV_QPS_RTS)
 		return false;
 	if (unlikely(wqe->length > limit))
-		return fail_in_turn(io, qp, IBV_WC_LOC_LEN_ERR,
+		return sends_fail_in_turn(io, qp, IBV_WC_LOC_LEN_ERR,
 				    io_cause(io, CAUSE_MESSAGE_TOO_LONG, wqe->length, limit));
 	if (unlikely(operation_reads(wqe->operation) && qp->attr.max_rd_atomic == 0))
-		return fail_in_turn(io, qp, IBV_WC_LOC_QP_OP_ERR,
+		return sends_fail_in_turn(io, qp, IBV_WC_LOC_QP_OP_ERR,
 				    io_cause(io, CAUSE_NO_READ_DEPTH, 0));
+	return true;
+}
+
+/* Gives the next request its PSNs, if it may start. */
+static bool start_request(struct io *io, struct qp *qp, struct send_wqe *wqe)
+{
+	struct requester *requester = &qp->requester;
+
+	if (!requester_may_start(io, qp, wqe))
+		return false;
 	uint32_t packets = packets_for((uint32_t)wqe->length, qp->mtu);
 
 	if (psn_distance(requester->unacknowledged_psn, requester->unassigned_psn) + packets >=
@@ -109,22 +108,19 @@ static void address_packet(const struct qp *qp, const struct send_wqe *wqe, stru
 	}
 }
 
-static bool attach_payload(struct io *io, struct qp *qp, const struct send_wqe *wqe,
-			   uint64_t offset, struct burst *burst)
+bool requester_find_payload(struct io *io, struct qp *qp, const struct send_wqe *wqe,
+			    uint64_t offset, uint32_t length, struct span *payload)
 {
 	struct access access = { .pd = qp->pd, .use = KEY_USE_SEND };
 
-	burst->packet.payload = &burst->payload;
 	if (wqe->flags & WQE_INLINE) {
-		span_of_buffer(&burst->payload, (const char *)wqe->list + offset,
-			       burst->packet.length);
+		span_of_buffer(payload, (const char *)wqe->list + offset, length);
 		return true;
 	}
-	span_init(&burst->payload, SPAN_HERE);
-	enum cause cause = region_resolve(io, &access, wqe->list, wqe->count, offset,
-					  burst->packet.length, &burst->payload);
+	span_init(payload, SPAN_HERE);
+	enum cause cause = region_resolve(io, &access, wqe->list, wqe->count, offset, length, payload);
 
-	return likely(!cause) || fail_in_turn(io, qp, IBV_WC_LOC_PROT_ERR, cause);
+	return likely(!cause) || sends_fail_in_turn(io, qp, IBV_WC_LOC_PROT_ERR, cause);
 }
 
 static bool build_burst(struct io *io, struct qp *qp, const struct send_wqe *wqe, uint32_t most,
@@ -154,7 +150,8 @@ static bool build_burst(struct io *io, struct qp *qp, const struct send_wqe *wqe
 	packet->length = min_u64((uint64_t)packet->count * qp->mtu, wqe->length - offset);
 	packet->flags = ack_request | (sent == 0 ? PACKET_FIRST : 0) |
 			(packet->count == left ? PACKET_LAST | wqe->last_flags : 0);
-	return attach_payload(io, qp, wqe, offset, burst);
+	packet->payload = &burst->payload;
+	return requester_find_payload(io, qp, wqe, offset, packet->length, &burst->payload);
 }
 
 /* It waits for all before it, which may still need the window. True once it has ended. */
@@ -213,15 +210,22 @@ static struct send_wqe *next_request(struct io *io, struct qp *qp)
 	return send_wqe_at(qp, requester->next);
 }
 
-bool requester_next(struct io *io, struct qp *qp, uint32_t most, struct burst *burst)
+struct send_wqe *requester_next_request(struct io *io, struct qp *qp)
 {
 	struct send_wqe *wqe;
 
 	while ((wqe = next_request(io, qp)) && unlikely(operation_is_local(wqe->operation))) {
 		if (!carry_out_locally(io, qp, wqe))
-			return false;
+			return NULL;
 	}
-	if (!wqe || waits_for_reads(qp, wqe))
+	return wqe && !waits_for_reads(qp, wqe) ? wqe : NULL;
+}
+
+bool requester_next(struct io *io, struct qp *qp, uint32_t most, struct burst *burst)
+{
+	struct send_wqe *wqe = requester_next_request(io, qp);
+
+	if (!wqe)
 		return false;
 	if (qp->requester.next == qp->requester.started && !start_request(io, qp, wqe))
 		return false;
@@ -259,7 +263,7 @@ COLD void requester_bad_payload(struct io *io, struct qp *qp)
 	struct access access = { .pd = qp->pd, .use = KEY_USE_SEND };
 	const struct send_wqe *wqe = send_wqe_at(qp, qp->requester.next);
 
-	fail_in_turn(io, qp, IBV_WC_LOC_PROT_ERR,
+	sends_fail_in_turn(io, qp, IBV_WC_LOC_PROT_ERR,
 		     region_unmapped(io, &access, region_suspect(wqe->list, wqe->count)));
 }
 

@@ -135,7 +135,7 @@ static struct access remote_access(const struct receiver *receiver, uint32_t nee
 				responder_window_qpn(receiver->qp) };
 }
 
-static enum cause resolve_remote(struct io *io, const struct qp *qp, const struct access *access,
+enum cause responder_resolve(struct io *io, const struct qp *qp, const struct access *access,
 				 const struct ibv_sge *range, uint64_t offset, uint64_t length,
 				 struct span *span)
 {
@@ -160,7 +160,7 @@ static enum verdict take_write(struct io *io, struct receiver *receiver,
 		*range = (struct ibv_sge){ packet->address, packet->dma_length, packet->rkey };
 	if (unlikely(last ? end != range->length : end >= range->length))
 		return refuse(io, qp, packet, io_cause(io, CAUSE_WRONG_LENGTH, end, range->length));
-	enum cause cause = resolve_remote(io, qp, &access, range, offset, packet->length, &target);
+	enum cause cause = responder_resolve(io, qp, &access, range, offset, packet->length, &target);
 
 	if (unlikely(cause))
 		return refuse(io, qp, packet, cause);
@@ -191,7 +191,7 @@ static enum verdict take_read(struct io *io, struct receiver *receiver, const st
 	struct span source;
 	enum cause cause = range.length > limit
 				   ? io_cause(io, CAUSE_WRONG_LENGTH, range.length, limit)
-				   : resolve_remote(io, qp, &access, &range, 0, 0, &source);
+				   : responder_resolve(io, qp, &access, &range, 0, 0, &source);
 
 	if (unlikely(cause))
 		return refuse(io, qp, packet, cause);
@@ -236,7 +236,7 @@ static enum verdict take_atomic(struct io *io, struct receiver *receiver,
 		return refuse(io, qp, packet, io_cause(io, CAUSE_NO_ATOMICS, packet->operation));
 	if (unlikely(range.addr % sizeof(uint64_t)))
 		return refuse(io, qp, packet, io_cause(io, CAUSE_ATOMIC_MISALIGNED, range.addr));
-	enum cause cause = resolve_remote(io, qp, &access, &range, 0, range.length, &word);
+	enum cause cause = responder_resolve(io, qp, &access, &range, 0, range.length, &word);
 
 	if (unlikely(cause))
 		return refuse(io, qp, packet, cause);

@@ -49,6 +49,14 @@ COLD void sends_fail(struct io *io, struct qp *qp, enum ibv_wc_status status, en
 	sends_flush(io, qp);
 }
 
+COLD bool sends_fail_in_turn(struct io *io, struct qp *qp, enum ibv_wc_status status,
+			     enum cause cause)
+{
+	if (qp->requester.next == load_relaxed(&qp->requester.done))
+		sends_fail(io, qp, status, cause);
+	return false;
+}
+
 COLD void sends_flush(struct io *io, struct qp *qp)
 {
 	struct requester *requester = &qp->requester;

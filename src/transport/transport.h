@@ -73,6 +73,20 @@ static inline bool responder_owes_reply(const struct qp *qp)
 	return qp->responder.reply_pending || qp->responder.resources_pending;
 }
 
+/* Steps that iWARP's transport takes too. Each that can fail a request does so itself. */
+
+/* Carries out local requests. Returns the next other one, unless a fence or a depth holds it. */
+struct send_wqe *requester_next_request(struct io *io, struct qp *qp);
+bool requester_may_start(struct io *io, struct qp *qp, const struct send_wqe *wqe);
+bool requester_find_payload(struct io *io, struct qp *qp, const struct send_wqe *wqe,
+			    uint64_t offset, uint32_t length, struct span *payload);
+/* Places part of the oldest request's answer. VERDICT_DROPPED: the request has failed. */
+enum verdict completer_place(struct io *io, struct qp *qp, const struct span *data, uint64_t offset);
+/* The memory of a peer's request, after the QP's and the key's checks. */
+enum cause responder_resolve(struct io *io, const struct qp *qp, const struct access *access,
+			     const struct ibv_sge *range, uint64_t offset, uint64_t length,
+			     struct span *span);
+
 /* Under both locks, as the QP changes state. */
 void requester_reset(struct qp *qp);
 void requester_start(struct qp *qp);
