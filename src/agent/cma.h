@@ -31,6 +31,7 @@ enum cma_event_type {
 	CMA_EVENT_ROUTE_ERROR = 3,
 	CMA_EVENT_CONNECT_REQUEST = 4,
 	CMA_EVENT_CONNECT_RESPONSE = 5,
+	CMA_EVENT_CONNECT_ERROR = 6,
 	CMA_EVENT_UNREACHABLE = 7,
 	CMA_EVENT_REJECTED = 8,
 	CMA_EVENT_ESTABLISHED = 9,
@@ -83,6 +84,9 @@ struct cma_id {
 	bool path_is_given;
 	bool holds_port;
 	struct cm_id *connection;
+	/* On iWARP, in its place; and a listener's TCP sockets. */
+	struct iwarp_connection *iwarp;
+	struct iwarp_doors *doors;
 	/* Of its rdma_connect or rdma_listen. */
 	uint64_t site;
 	/* For a request that is neither accepted nor rejected: when it came. Else 0. */
@@ -107,6 +111,11 @@ struct cma_id {
 static inline const struct adapters *cma_adapters(const struct cma_id *id)
 {
 	return &id->channel->file->adapters;
+}
+
+static inline bool cma_is_iwarp(const struct cma_id *id)
+{
+	return cma_adapters(id)->link == LINK_IWARP;
 }
 
 /* cma_ids.c */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "agent/cma_notes.h"
+#include "agent/iwarp_connection.h"
 #include "os/clock.h"
 
 enum {
@@ -77,6 +78,7 @@ void cma_id_destroy(struct cma_id *id)
 		cma_leave(LIST_FIRST(&id->joins));
 	if (id->connection)
 		cm_id_destroy(id->connection, clock_now());
+	iwarp_forget_id(id);
 	cma_unbind(id);
 	LIST_REMOVE(id, in_channel);
 	give_back_handle(id->handle);

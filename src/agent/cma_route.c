@@ -333,6 +333,13 @@ int cma_qp_attributes(const struct cma_id *id, uint32_t state, struct ib_uverbs_
 		return -EINVAL;
 	answer->qp_state = state;
 	answer->port_num = NODE_PORT;
+	if (cma_is_iwarp(id)) {
+		answer->qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+		answer->qp_attr_mask =
+			IBV_QP_PORT |
+			(state == IBV_QPS_RTS ? 0 : IBV_QP_STATE | IBV_QP_ACCESS_FLAGS);
+		return 0;
+	}
 	answer->pkey_index = pkey_index(id);
 	answer->qp_attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
 	if (id->qp_type == IBV_QPT_UD) {

@@ -58,7 +58,7 @@ static int greet_process(struct client *client, struct rpc_message *request, str
 	client->role = ROLE_PROCESS;
 	client->process = slot;
 	client->generation = fabric->processes[slot].object.generation;
-	if (runs_tap(hello->run))
+	if (runs_tap(hello->run) || hello->adapters.link == LINK_IWARP)
 		fabric->processes[slot].agent_only = true;
 	shake_adopt(&fabric->processes[slot]);
 	welcome.process = slot;

@@ -120,10 +120,11 @@ static void emit(struct iwarp_connection *connection, struct traffic *traffic, s
 
 void iwarp_send_greeting(struct iwarp_connection *connection, const struct mpa_greeting *greeting)
 {
-	uint8_t *room =
-		stream_room(&connection->stream, MPA_GREETING_HEADER_BYTES + MPA_MOST_PRIVATE_BYTES);
+	uint8_t *room = stream_room(&connection->stream,
+				    MPA_GREETING_HEADER_BYTES + MPA_MOST_PRIVATE_BYTES);
 
-	emit(connection, &fabric->nodes[connection->node].traffic, mpa_greeting_encode(greeting, room));
+	emit(connection, &fabric->nodes[connection->node].traffic,
+	     mpa_greeting_encode(greeting, room));
 	stream_flush(&connection->stream);
 }
 
@@ -178,14 +179,16 @@ static bool consume(struct iwarp_connection *connection, struct io *io)
 
 	while (!connection->rdmap.ended && qp_state(qp) == IBV_QPS_RTS) {
 		const uint8_t *frame = in->bytes + in->start;
-		int size = mpa_frame_decode(frame, stream_length(in), connection->own.crc, &segment);
+		int size =
+			mpa_frame_decode(frame, stream_length(in), connection->own.crc, &segment);
 
 		if (size == 0)
 			break;
 		connection->may_send = true;
 		if (size < 0)
 			rdmap_refuse_breach(io, qp, &connection->rdmap, NULL, TERMINATION_CRC);
-		else if (!rdmap_consume(io, qp, &connection->rdmap, frame + MPA_LENGTH_BYTES, segment))
+		else if (!rdmap_consume(io, qp, &connection->rdmap, frame + MPA_LENGTH_BYTES,
+					segment))
 			return false;
 		tap_stream(connection, false, frame, mpa_frame_size(segment));
 		in->start += mpa_frame_size(segment);
@@ -201,9 +204,11 @@ static bool produce(struct iwarp_connection *connection, struct io *io)
 	struct qp *qp = connection->qp;
 
 	while (connection->may_send && !connection->stream.broken) {
-		uint8_t *frame = stream_room(&connection->stream, mpa_frame_size(RDMAP_LARGEST_SEGMENT));
+		uint8_t *frame =
+			stream_room(&connection->stream, mpa_frame_size(RDMAP_LARGEST_SEGMENT));
 		size_t segment =
-			frame ? rdmap_produce(io, qp, &connection->rdmap, frame + MPA_LENGTH_BYTES) : 0;
+			frame ? rdmap_produce(io, qp, &connection->rdmap, frame + MPA_LENGTH_BYTES)
+			      : 0;
 
 		if (!segment)
 			return !frame;

@@ -41,13 +41,16 @@ static struct rdma_ucm_event_resp event_of(const struct iwarp_connection *connec
 		return event;
 	to->private_data_len = min_u64(greeting->private_length, UINT8_MAX);
 	memcpy(to->private_data, greeting->private_data, to->private_data_len);
-	to->responder_resources = min_u64(greeting->enhanced ? greeting->ord : UINT8_MAX, most_reads(connection));
-	to->initiator_depth = min_u64(greeting->enhanced ? greeting->ird : UINT8_MAX, most_reads(connection));
+	to->responder_resources =
+		min_u64(greeting->enhanced ? greeting->ord : UINT8_MAX, most_reads(connection));
+	to->initiator_depth =
+		min_u64(greeting->enhanced ? greeting->ird : UINT8_MAX, most_reads(connection));
 	return event;
 }
 
 /* Tells the id that no connection comes of it. Returns false, as the connection is gone. */
-static bool give_up(struct iwarp_connection *connection, int error, const struct mpa_greeting *reply)
+static bool give_up(struct iwarp_connection *connection, int error,
+		    const struct mpa_greeting *reply)
 {
 	struct rdma_ucm_event_resp event = event_of(connection, CMA_EVENT_CONNECT_ERROR, reply);
 
@@ -110,7 +113,8 @@ int iwarp_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameter
 {
 	if (id->state != CMA_ROUTE_RESOLVED)
 		return -EINVAL;
-	struct iwarp_connection *connection = iwarp_connection_create(id->path.node, IWARP_DIALLING);
+	struct iwarp_connection *connection =
+		iwarp_connection_create(id->path.node, IWARP_DIALLING);
 
 	if (!connection)
 		return -ENOMEM;
@@ -146,7 +150,8 @@ static bool take_reply(struct iwarp_connection *connection, const struct mpa_gre
 	    (reply->enhanced && reply->ord > most_reads(connection)))
 		return give_up(connection, -EPROTO, NULL);
 	own->peer_to_peer = reply->peer_to_peer;
-	int error = iwarp_establish(connection, reply->enhanced ? max_u64(own->ird, reply->ord) : own->ird,
+	int error = iwarp_establish(connection,
+				    reply->enhanced ? max_u64(own->ird, reply->ord) : own->ird,
 				    reply->enhanced ? min_u64(own->ord, reply->ird) : own->ord);
 
 	if (error)
@@ -188,8 +193,8 @@ static bool announce(struct iwarp_connection *connection, struct cma_id *listene
 		     const struct mpa_greeting *request)
 {
 	struct rdma_ucm_event_resp event = event_of(connection, CMA_EVENT_CONNECT_REQUEST, request);
-	struct cma_id *id =
-		cma_id_create(listener->channel, listener->process, listener->port_space, IBV_QPT_RC);
+	struct cma_id *id = cma_id_create(listener->channel, listener->process,
+					  listener->port_space, IBV_QPT_RC);
 
 	if (!id)
 		return false;
@@ -213,7 +218,8 @@ static bool announce(struct iwarp_connection *connection, struct cma_id *listene
 
 static bool take_request(struct iwarp_connection *connection, const struct mpa_greeting *request)
 {
-	struct cma_id *listener = cma_listener_on(connection->node, RDMA_PS_TCP, &connection->source);
+	struct cma_id *listener =
+		cma_listener_on(connection->node, RDMA_PS_TCP, &connection->source);
 
 	prepare_reply(connection, request);
 	if (request->markers || !request->revision || !listener || !listener->backlog ||
@@ -243,8 +249,9 @@ bool iwarp_greet(struct iwarp_connection *connection)
 	const uint8_t *bytes = stream->in.bytes + stream->in.start;
 	size_t length = stream_length(&stream->in);
 	/* While the program thinks about a request, its sender must be silent. */
-	int size = connection->phase == IWARP_AWAITS_ANSWER ? -(length > 0)
-							    : mpa_greeting_decode(&greeting, bytes, length);
+	int size = connection->phase == IWARP_AWAITS_ANSWER
+			   ? -(length > 0)
+			   : mpa_greeting_decode(&greeting, bytes, length);
 
 	if (size < 0 || (size && greeting.is_reply != (connection->phase == IWARP_AWAITS_REPLY)))
 		return give_up(connection, -EPROTO, NULL);
@@ -280,7 +287,6 @@ int iwarp_accept(struct cma_id *id, const struct rdma_ucm_conn_param *parameters
 	}
 	id->awaits_answer_since = 0;
 	iwarp_send_greeting(connection, own);
-	/* The id's name for events is set once this call has returned. */
 	return 0;
 }
 

@@ -118,7 +118,8 @@ static int dial_by_tcp(struct iwarp_connection *connection, const struct node *o
 	}
 	if (fd < 0)
 		return fd;
-	getsockname(fd, (struct sockaddr *)&connection->source, &(socklen_t){ sizeof(destination) });
+	getsockname(fd, (struct sockaddr *)&connection->source,
+		    &(socklen_t){ sizeof(destination) });
 	if (connect(fd, (const struct sockaddr *)&destination, size_of(&destination)) < 0 &&
 	    errno != EINPROGRESS) {
 		int error = -errno;
@@ -155,8 +156,8 @@ static void knocked(struct watch *watch, uint32_t events UNUSED)
 	const struct cma_id *listener = door->listener;
 	union cma_address from;
 	int fd = iwarp_count_strangers() < MOST_STRANGERS
-			 ? accept4(watch->fd, (struct sockaddr *)&from, &(socklen_t){ sizeof(from) },
-				   SOCK_CLOEXEC | SOCK_NONBLOCK)
+			 ? accept4(watch->fd, (struct sockaddr *)&from,
+				   &(socklen_t){ sizeof(from) }, SOCK_CLOEXEC | SOCK_NONBLOCK)
 			 : -1;
 	struct iwarp_connection *connection =
 		fd < 0 ? NULL : admit(listener, cma_adapters(listener)->nodes[0], fd);
@@ -190,17 +191,17 @@ int iwarp_listen(struct cma_id *listener)
 	const struct net *net = &fabric->nets[node->number];
 	int error = 0;
 
-	if (node->link != LINK_IWARP || !node_is_networked(node) || listener->port_space != RDMA_PS_TCP)
+	if (node->link != LINK_IWARP || !node_is_networked(node) ||
+	    listener->port_space != RDMA_PS_TCP)
 		return 0;
 	listener->doors = calloc(1, sizeof(*listener->doors));
 	if (!listener->doors)
 		return -ENOMEM;
 	for (uint32_t i = 0; i < net->address_count && !error; i++) {
 		const union ibv_gid *gid = &net->addresses[i];
-		union cma_address address =
-			cma_address_make(gid_is_ipv4(gid) ? AF_INET : AF_INET6,
-					 &gid->raw[gid_is_ipv4(gid) ? 12 : 0],
-					 cma_address_port(&listener->source));
+		union cma_address address = cma_address_make(gid_is_ipv4(gid) ? AF_INET : AF_INET6,
+							     &gid->raw[gid_is_ipv4(gid) ? 12 : 0],
+							     cma_address_port(&listener->source));
 
 		if (cma_listener_on(node->number, RDMA_PS_TCP, &address) == listener)
 			error = open_door(listener, node, &address);

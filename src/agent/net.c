@@ -264,6 +264,27 @@ static void start_net(struct net *net, int fd)
 	store_relaxed(&net->lacks_offload, set_option(fd, SOL_UDP, UDP_SEGMENT, 0) < 0);
 }
 
+static void set_networked(const struct node *node, bool networked)
+{
+	uint64_t bit = 1ULL << node->number % 64;
+
+	if (networked)
+		atomic_fetch_or(&fabric->networked[node->number / 64], bit);
+	else
+		atomic_fetch_and(&fabric->networked[node->number / 64], ~bit);
+}
+
+void net_attach_without_sockets(struct node *node, const union ibv_gid *addresses,
+				unsigned int count)
+{
+	struct net *net = &fabric->nets[node->number];
+
+	memset(net, 0, offsetof(struct net, inbox.bytes));
+	memcpy(net->addresses, addresses, count * sizeof(*addresses));
+	net->address_count = count;
+	set_networked(node, true);
+}
+
 int net_attach(struct node *node, const union ibv_gid *addresses, unsigned int count,
 	       unsigned int *failed)
 {
@@ -294,7 +315,7 @@ int net_attach(struct node *node, const union ibv_gid *addresses, unsigned int c
 	}
 	start_net(net, attachment->port.fds[0]);
 	watch_sockets(attachment, true);
-	atomic_fetch_or(&fabric->networked[node->number / 64], 1ULL << node->number % 64);
+	set_networked(node, true);
 	return 0;
 }
 
@@ -302,11 +323,11 @@ void net_detach(struct node *node)
 {
 	struct attachment *attachment = attachment_of[node->number];
 
+	set_networked(node, false);
 	if (!attachment)
 		return;
 	struct net *net = attachment->port.net;
 
-	atomic_fetch_and(&fabric->networked[node->number / 64], ~(1ULL << node->number % 64));
 	for (unsigned int i = 0; i < NET_PATHS; i++) {
 		while (outbound_next_waiter(node, &net->paths[i]))
 			;

@@ -10,7 +10,10 @@
  */
 int net_attach(struct node *node, const union ibv_gid *addresses, unsigned int count,
 	       unsigned int *failed);
-/* Does nothing for a node that has no sockets. */
+/* For iWARP, whose sockets come with its listeners and connections. */
+void net_attach_without_sockets(struct node *node, const union ibv_gid *addresses,
+				unsigned int count);
+/* Does nothing for a node that is on no network. */
 void net_detach(struct node *node);
 
 /* As in struct descriptors. */

@@ -86,8 +86,8 @@ uint8_t *stream_room(struct stream *stream, size_t bytes)
 
 void stream_await(struct stream *stream, bool input)
 {
-	uint32_t events =
-		(input && !stream->ended ? EPOLLIN : 0) | (stream_length(&stream->out) ? EPOLLOUT : 0);
+	uint32_t events = (input && !stream->ended ? EPOLLIN : 0) |
+			  (stream_length(&stream->out) ? EPOLLOUT : 0);
 
 	/* A hang-up is reported whatever is watched, and again in every turn. */
 	if (events)

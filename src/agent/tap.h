@@ -4,7 +4,15 @@
 #include "progress/tap.h"
 #include "wire/datagram.h"
 
+struct iwarp_connection;
+
 extern const struct tap agent_tap;
+
+/* For one greeting or frame of an iWARP connection, as it leaves or once it has arrived. */
+void tap_stream(struct iwarp_connection *connection, bool leaves, const uint8_t *bytes,
+		size_t length);
+/* A capture of the connection is so far behind that traffic has to wait for it. */
+bool tap_stream_is_behind(const struct iwarp_connection *connection);
 
 /* As `judge` and `record` in struct tap, for a management datagram that leaves as `packet`. */
 void tap_judge_datagram(const struct datagram *datagram, const struct packet *packet,

@@ -7,6 +7,7 @@
 #include "adapter/window.h"
 #include "agent/create.h"
 #include "agent/events.h"
+#include "agent/iwarp_connection.h"
 #include "agent/work.h"
 #include "agent/xrc.h"
 #include "doctor/doctor.h"
@@ -57,6 +58,7 @@ static void release(struct record *record)
 	if (record->kind == OBJECT_QP) {
 		struct traffic *total = &fabric->nodes[record->node].traffic;
 
+		iwarp_forget_qp(record_qp(record));
 		traffic_add(total, &record_qp(record)->requester.traffic);
 		traffic_add(total, &record_qp(record)->responder.traffic);
 		multicast_detach_all(record_qp(record));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "agent/cma_notes.h"
+#include "agent/iwarp_connection.h"
 
 union body {
 	struct rdma_ucm_create_id create;
@@ -108,7 +109,8 @@ static int query_route(struct request *request)
 
 static int connect_id(struct request *request)
 {
-	return cma_connect(request->id, &request->body.connect.conn_param);
+	return (cma_is_iwarp(request->id) ? iwarp_connect : cma_connect)(
+		request->id, &request->body.connect.conn_param);
 }
 
 static int listen_id(struct request *request)
@@ -123,11 +125,13 @@ static int listen_id(struct request *request)
 static int accept_id(struct request *request)
 {
 	const struct rdma_ucm_accept *accept = &request->body.accept;
-	int error = cma_accept(request->id, &accept->conn_param);
+	struct cma_id *id = request->id;
+	int error = (cma_is_iwarp(id) ? iwarp_accept : cma_accept)(id, &accept->conn_param);
 
 	if (!error && accept->conn_param.valid)
-		request->id->uid = accept->uid;
-	return error;
+		id->uid = accept->uid;
+	/* MPA has no third message to wait for. */
+	return error || !cma_is_iwarp(id) ? error : cma_report_status(id, CMA_EVENT_ESTABLISHED, 0);
 }
 
 static int reject_id(struct request *request)
@@ -137,12 +141,14 @@ static int reject_id(struct request *request)
 
 	if (reason != CM_REJECT_CONSUMER && reason != CM_REJECT_VENDOR_OPTION)
 		return -EINVAL;
+	if (cma_is_iwarp(request->id))
+		return iwarp_reject(request->id, reject->private_data, reject->private_data_len);
 	return cma_reject(request->id, reason, reject->private_data, reject->private_data_len);
 }
 
 static int disconnect_id(struct request *request)
 {
-	return cma_disconnect(request->id);
+	return (cma_is_iwarp(request->id) ? iwarp_disconnect : cma_disconnect)(request->id);
 }
 
 static int init_qp_attr(struct request *request)

@@ -84,6 +84,10 @@ int uplink_connect(const struct adapters *adapters, const struct interface *inte
 	profile_apply(node, adapters->profile);
 	list_further_addresses(node, interface);
 	node->port.active_mtu = min_u64(node->port.active_mtu, interface->mtu);
+	if (adapters->link == LINK_IWARP) {
+		net_attach_without_sockets(node, interface->addresses, interface->count);
+		return 0;
+	}
 	int error = net_attach(node, interface->addresses, interface->count, &failed);
 
 	if (!error)

@@ -5,6 +5,7 @@
 
 #include "agent/events.h"
 #include "agent/gsi.h"
+#include "agent/iwarp_connection.h"
 #include "agent/net.h"
 #include "agent/tap.h"
 #include "doctor/doctor.h"
@@ -54,6 +55,7 @@ int work_start(void (*process_gone)(uint32_t process))
 void work_stop(void)
 {
 	gsi_stop();
+	iwarp_connections_stop();
 	flights_discard();
 	crank_finish(&crank);
 	loop_unwatch(&doorbell);
@@ -98,7 +100,8 @@ static void serve_qp(struct timer *timer)
 	/* An answer that waits in our own socket is not late. */
 	if (unlikely(qp->route.remote) && deadline && deadline <= now)
 		net_catch_up(node_of(&qp->object));
-	timer_set(timer, progress_serve_qp(&crank, qp, now));
+	if (!iwarp_serve_qp(qp))
+		timer_set(timer, progress_serve_qp(&crank, qp, now));
 	events_collect(record);
 	drain_evidence();
 }

@@ -62,10 +62,10 @@ enum {
 	X(RETRIES_EXCEEDED, "retry_cnt", "timeout", "wr_id")                                  \
 	X(RNR_RETRIES_EXCEEDED, "rnr_retry", "wr_id")                                         \
 	X(REMOTE_NAK, "syndrome", "wr_id")                                                    \
-	/* iWARP. `error` is an enum termination; the rest is of the segment at fault. */ \
-	X(TERMINATED, "error", "names_segment", "opcode", "key", "address", "length") \
-	X(IWARP_BREACH, "error") \
-	X(CONNECTION_LOST, "errno") \
+	/* iWARP. `error` is an enum termination; the rest is of the segment at fault. */     \
+	X(TERMINATED, "error", "names_segment", "opcode", "key", "address", "length")         \
+	X(IWARP_BREACH, "error")                                                              \
+	X(CONNECTION_LOST, "errno")                                                           \
 	X(CQ_OVERRUN, "cq", "entries", "flushing")                                            \
 	/* `softhca fault` has put `qpn` into ERR. */                                         \
 	X(INJECTED_FAULT, NULL)                                                               \

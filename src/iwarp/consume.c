@@ -62,9 +62,10 @@ static bool take_send(const struct arrival *at)
 	if (!receiver.wqe)
 		return refuse(at, io_cause(at->io, CAUSE_NO_RECEIVE,
 					   receiver.srq ? receiver.srq->object.slot : 0, OP_SEND));
-	enum cause cause = packet.flags & PACKET_INVALIDATE
-				   ? window_invalidate(at->io, at->qp, receiver.pd, packet.immediate, true, 0)
-				   : CAUSE_NONE;
+	enum cause cause =
+		packet.flags & PACKET_INVALIDATE
+			? window_invalidate(at->io, at->qp, receiver.pd, packet.immediate, true, 0)
+			: CAUSE_NONE;
 
 	if (cause)
 		return refuse(at, cause);
@@ -79,7 +80,8 @@ static bool take_write(const struct arrival *at)
 
 	if (!range.length)
 		return true;
-	enum cause cause = responder_resolve(at->io, at->qp, &access, &range, 0, range.length, &target);
+	enum cause cause =
+		responder_resolve(at->io, at->qp, &access, &range, 0, range.length, &target);
 
 	if (cause)
 		return refuse(at, cause);
@@ -100,7 +102,8 @@ static bool take_read_request(const struct arrival *at)
 		return refuse_breach(at, TERMINATION_TOO_LONG);
 	if (rdmap->answer_count >= max_u64(depth, !at->segment.read.length))
 		return refuse(at, io_cause(at->io, CAUSE_NO_READ_RESOURCE, depth));
-	rdmap->answers[(rdmap->first_answer + rdmap->answer_count++) % RDMAP_MOST_READS] = at->segment;
+	rdmap->answers[(rdmap->first_answer + rdmap->answer_count++) % RDMAP_MOST_READS] =
+		at->segment;
 	rdmap->received_msn[DDP_QUEUE_READ]++;
 	return true;
 }
@@ -130,7 +133,8 @@ static bool take_read_response(const struct arrival *at)
 
 	if (error != TERMINATION_NONE)
 		return refuse_breach(at, error);
-	enum verdict verdict = completer_place(at->io, at->qp, &at->payload, at->rdmap->read_offset);
+	enum verdict verdict =
+		completer_place(at->io, at->qp, &at->payload, at->rdmap->read_offset);
 
 	if (verdict != VERDICT_TAKEN)
 		return verdict == VERDICT_DROPPED;

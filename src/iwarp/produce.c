@@ -166,6 +166,7 @@ size_t rdmap_produce(struct io *io, struct qp *qp, struct rdmap *rdmap,
 								     : produce_request(&at);
 	io_release(io, mark);
 	if (!rdmap->ended && qp_state(qp) == IBV_QPS_ERR && qp->history.failure)
-		rdmap_terminate(io, qp, rdmap, TERMINATION_LOCAL_FAILURE, NULL, qp->history.failure);
+		rdmap_terminate(io, qp, rdmap, TERMINATION_LOCAL_FAILURE, NULL,
+				qp->history.failure);
 	return !size && rdmap->owes_terminate ? produce_terminate(rdmap, bytes) : size;
 }

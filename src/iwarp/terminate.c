@@ -55,7 +55,8 @@ struct packet rdmap_packet_of(const struct qp *qp, const struct segment *segment
 		[RDMAP_READ_RESPONSE] = OP_READ_RESPONSE,
 	};
 	unsigned int opcode = segment->opcode;
-	bool invalidates = opcode == RDMAP_SEND_INVALIDATE || opcode == RDMAP_SEND_SOLICITED_INVALIDATE;
+	bool invalidates =
+		opcode == RDMAP_SEND_INVALIDATE || opcode == RDMAP_SEND_SOLICITED_INVALIDATE;
 	bool solicits = opcode == RDMAP_SEND_SOLICITED || opcode == RDMAP_SEND_SOLICITED_INVALIDATE;
 	unsigned int last = PACKET_LAST | (invalidates ? PACKET_INVALIDATE : 0) |
 			    (solicits ? PACKET_SOLICITED : 0);
@@ -115,10 +116,11 @@ void rdmap_take_terminate(struct io *io, struct qp *qp, struct rdmap *rdmap, con
 	rdmap->ended = true;
 	enum termination error = rdmap->terminate.error;
 	bool of_read = rdmap->terminate.has_culprit && culprit->opcode == RDMAP_READ_REQUEST;
-	enum cause cause = io_cause(io, CAUSE_TERMINATED, error, rdmap->terminate.has_culprit,
-				    culprit->opcode, of_read ? culprit->read.source_stag : culprit->stag,
-				    of_read ? culprit->read.source_address : culprit->address,
-				    of_read ? culprit->read.length : culprit->length);
+	enum cause cause =
+		io_cause(io, CAUSE_TERMINATED, error, rdmap->terminate.has_culprit, culprit->opcode,
+			 of_read ? culprit->read.source_stag : culprit->stag,
+			 of_read ? culprit->read.source_address : culprit->address,
+			 of_read ? culprit->read.length : culprit->length);
 
 	io_raise_event(io, OBJECT_QP, &qp->object, event_for(error));
 	if (of_read && qp->requester.reads_in_flight) {

@@ -201,7 +201,8 @@ void transition_end(struct crank *crank, struct qp *qp)
 	lock_drop(&qp->responder.lock);
 	while (!lock_release(&qp->requester.lock, io->number))
 		unfinished = true;
-	if (unfinished)
+	/* On iWARP, a change of state may be the end of a connection. */
+	if (unfinished || node_of(&qp->object)->link == LINK_IWARP)
 		io_request_agent(io, OBJECT_QP, &qp->object);
 	crank_ring(crank);
 }

@@ -45,10 +45,10 @@ bool requester_may_start(struct io *io, struct qp *qp, const struct send_wqe *wq
 		return false;
 	if (unlikely(wqe->length > limit))
 		return sends_fail_in_turn(io, qp, IBV_WC_LOC_LEN_ERR,
-				    io_cause(io, CAUSE_MESSAGE_TOO_LONG, wqe->length, limit));
+					  io_cause(io, CAUSE_MESSAGE_TOO_LONG, wqe->length, limit));
 	if (unlikely(operation_reads(wqe->operation) && qp->attr.max_rd_atomic == 0))
 		return sends_fail_in_turn(io, qp, IBV_WC_LOC_QP_OP_ERR,
-				    io_cause(io, CAUSE_NO_READ_DEPTH, 0));
+					  io_cause(io, CAUSE_NO_READ_DEPTH, 0));
 	return true;
 }
 
@@ -118,7 +118,8 @@ bool requester_find_payload(struct io *io, struct qp *qp, const struct send_wqe 
 		return true;
 	}
 	span_init(payload, SPAN_HERE);
-	enum cause cause = region_resolve(io, &access, wqe->list, wqe->count, offset, length, payload);
+	enum cause cause =
+		region_resolve(io, &access, wqe->list, wqe->count, offset, length, payload);
 
 	return likely(!cause) || sends_fail_in_turn(io, qp, IBV_WC_LOC_PROT_ERR, cause);
 }
@@ -264,7 +265,7 @@ COLD void requester_bad_payload(struct io *io, struct qp *qp)
 	const struct send_wqe *wqe = send_wqe_at(qp, qp->requester.next);
 
 	sends_fail_in_turn(io, qp, IBV_WC_LOC_PROT_ERR,
-		     region_unmapped(io, &access, region_suspect(wqe->list, wqe->count)));
+			   region_unmapped(io, &access, region_suspect(wqe->list, wqe->count)));
 }
 
 uint64_t requester_tick(struct io *io, struct qp *qp, uint64_t now)

@@ -136,8 +136,8 @@ static struct access remote_access(const struct receiver *receiver, uint32_t nee
 }
 
 enum cause responder_resolve(struct io *io, const struct qp *qp, const struct access *access,
-				 const struct ibv_sge *range, uint64_t offset, uint64_t length,
-				 struct span *span)
+			     const struct ibv_sge *range, uint64_t offset, uint64_t length,
+			     struct span *span)
 {
 	if (unlikely(!(qp->attr.qp_access_flags & access->needed)))
 		return io_cause(io, CAUSE_QP_ACCESS, access->needed, qp->attr.qp_access_flags);
@@ -160,7 +160,8 @@ static enum verdict take_write(struct io *io, struct receiver *receiver,
 		*range = (struct ibv_sge){ packet->address, packet->dma_length, packet->rkey };
 	if (unlikely(last ? end != range->length : end >= range->length))
 		return refuse(io, qp, packet, io_cause(io, CAUSE_WRONG_LENGTH, end, range->length));
-	enum cause cause = responder_resolve(io, qp, &access, range, offset, packet->length, &target);
+	enum cause cause =
+		responder_resolve(io, qp, &access, range, offset, packet->length, &target);
 
 	if (unlikely(cause))
 		return refuse(io, qp, packet, cause);

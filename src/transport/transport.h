@@ -81,7 +81,8 @@ bool requester_may_start(struct io *io, struct qp *qp, const struct send_wqe *wq
 bool requester_find_payload(struct io *io, struct qp *qp, const struct send_wqe *wqe,
 			    uint64_t offset, uint32_t length, struct span *payload);
 /* Places part of the oldest request's answer. VERDICT_DROPPED: the request has failed. */
-enum verdict completer_place(struct io *io, struct qp *qp, const struct span *data, uint64_t offset);
+enum verdict completer_place(struct io *io, struct qp *qp, const struct span *data,
+			     uint64_t offset);
 /* The memory of a peer's request, after the QP's and the key's checks. */
 enum cause responder_resolve(struct io *io, const struct qp *qp, const struct access *access,
 			     const struct ibv_sge *range, uint64_t offset, uint64_t length,

@@ -65,13 +65,15 @@ static const struct verbs_context context_template = {
 
 static void describe_devices(void)
 {
+	bool is_iwarp = session.adapters.link == LINK_IWARP;
+
 	for (unsigned int i = 0; i < session.adapters.count; i++) {
 		struct ibv_device *device = &devices[i].ibv;
 
 		devices[i].node = session.adapters.nodes[i];
 		devices[i].guid = fabric->nodes[devices[i].node].device.node_guid;
-		device->node_type = IBV_NODE_CA;
-		device->transport_type = IBV_TRANSPORT_IB;
+		device->node_type = is_iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
+		device->transport_type = is_iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
 		snprintf(device->name, sizeof(device->name), "softhca%u", i);
 		snprintf(device->dev_name, sizeof(device->dev_name), "uverbs%u", i);
 		snprintf(device->dev_path, sizeof(device->dev_path),

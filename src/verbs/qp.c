@@ -74,8 +74,16 @@ EXPORT int ibv_modify_qp(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int ma
 {
 	const struct call call = QP_CALL(ibv_qp);
 	struct user_qp *qp = user_qp(ibv_qp);
+	int error = handle_check(&call, &qp->handle);
 
-	return as_errno(handle_check(&call, &qp->handle) ?: modify_qp(&call, qp, attr, mask));
+	if (error)
+		return as_errno(error);
+	/* On iWARP, SQD stands for closing, which flushes the QP. */
+	if (node_of(&qp->shared->object)->link == LINK_IWARP && (mask & IBV_QP_STATE) &&
+	    attr->qp_state == IBV_QPS_SQD)
+		return as_errno(modify_qp(
+			&call, qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE));
+	return as_errno(modify_qp(&call, qp, attr, mask));
 }
 
 EXPORT int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,

@@ -181,6 +181,26 @@ static int check_mask(const struct call *call, enum column column, enum ibv_qp_s
 			      missing ? "needs" : "does not take", names);
 }
 
+/* An RNIC has no path to set: rdma_cm connects the QP, and takes it to RTS. */
+static int check_iwarp_mask(const struct call *call, enum ibv_qp_state from, enum ibv_qp_state to,
+			    int mask)
+{
+	int excess = mask & ~(IBV_QP_STATE | IBV_QP_CUR_STATE | INIT_CONNECTED);
+	char names[180];
+
+	if (to != from && (to == IBV_QPS_RTS || !find_transition(from, to)))
+		return refuse_invalid(call,
+				      "on iWARP a QP cannot be moved from %s to %s; only "
+				      "rdma_connect and rdma_accept connect it",
+				      qp_state_name(from), qp_state_name(to));
+	if (!excess)
+		return 0;
+	name_bits(excess, names, sizeof(names));
+	return refuse_invalid(
+		call, "on iWARP a QP is connected only through rdma_cm, and does not take %s",
+		names);
+}
+
 static int check_ranges(const struct call *call, const struct node *node,
 			const struct ibv_qp_attr *attr, int mask)
 {
@@ -261,7 +281,9 @@ int qp_attributes_check(const struct call *call, const struct qp *qp, enum ibv_q
 	if ((mask & IBV_QP_CUR_STATE) && attr->cur_qp_state != state)
 		return refuse_invalid(call, "cur_qp_state is %d, but the QP is in %s (%d)",
 				      attr->cur_qp_state, qp_state_name(state), state);
-	int error = check_mask(call, column_of(qp->type), state, next, mask);
+	int error = node_of(&qp->object)->link == LINK_IWARP
+			    ? check_iwarp_mask(call, state, next, mask)
+			    : check_mask(call, column_of(qp->type), state, next, mask);
 
 	return error ?: check_values(call, node_of(&qp->object), attr, mask);
 }

@@ -136,7 +136,8 @@ void terminate_decode(struct terminate *terminate, const uint8_t *payload, size_
 						length - CULPRIT_AT) == TERMINATION_NONE;
 	size_t headers = segment_header_size(terminate->culprit.opcode);
 
-	terminate->culprit.length = max_u64(get_be16(payload + TERMINATE_CONTROL_BYTES), headers) - headers;
+	terminate->culprit.length =
+		max_u64(get_be16(payload + TERMINATE_CONTROL_BYTES), headers) - headers;
 }
 
 size_t terminate_encode(const struct terminate *terminate,

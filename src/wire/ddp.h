@@ -30,38 +30,39 @@ enum {
 	RDMAP_MOST_TERMINATE_BYTES = 6 + DDP_MOST_HEADER_BYTES,
 };
 
-/* X(constant, value, words). A value holds the layer and the type in a nibble each, then the code. */
-#define TERMINATIONS(X) \
-	X(LOCAL_FAILURE, 0x0000, "a local failure") \
-	X(READ_INVALID_STAG, 0x0100, "invalid STag") \
-	X(READ_BOUNDS, 0x0101, "base or bounds violation") \
-	X(ACCESS_RIGHTS, 0x0102, "access rights violation") \
+/* X(constant, value, words). A value holds the layer and the type in a nibble each, then the code.
+ */
+#define TERMINATIONS(X)                                                     \
+	X(LOCAL_FAILURE, 0x0000, "a local failure")                         \
+	X(READ_INVALID_STAG, 0x0100, "invalid STag")                        \
+	X(READ_BOUNDS, 0x0101, "base or bounds violation")                  \
+	X(ACCESS_RIGHTS, 0x0102, "access rights violation")                 \
 	X(READ_FOREIGN_STAG, 0x0103, "STag not associated with the stream") \
-	X(READ_WRAP, 0x0104, "offset wraps") \
-	X(PROTECTED_STAG, 0x0109, "STag cannot be invalidated") \
-	X(RDMAP_VERSION, 0x0205, "invalid RDMAP version") \
-	X(UNEXPECTED_OPCODE, 0x0206, "unexpected opcode") \
-	X(STREAM_FAILURE, 0x0207, "a failure of this stream") \
-	X(ADAPTER_FAILURE, 0x0208, "a failure of the adapter") \
-	X(CANNOT_INVALIDATE, 0x0209, "STag cannot be invalidated") \
-	X(DDP_FAILURE, 0x1000, "a local failure in DDP") \
-	X(INVALID_STAG, 0x1100, "invalid STag") \
-	X(BOUNDS, 0x1101, "base or bounds violation") \
-	X(FOREIGN_STAG, 0x1102, "STag not associated with the stream") \
-	X(WRAP, 0x1103, "offset wraps") \
-	X(TAGGED_VERSION, 0x1104, "invalid DDP version") \
-	X(INVALID_QUEUE, 0x1201, "invalid queue number") \
-	X(NO_BUFFER, 0x1202, "no buffer available") \
-	X(MSN_RANGE, 0x1203, "message number out of range") \
-	X(INVALID_OFFSET, 0x1204, "invalid message offset") \
-	X(TOO_LONG, 0x1205, "message too long for the buffer") \
-	X(UNTAGGED_VERSION, 0x1206, "invalid DDP version") \
-	X(CONNECTION_LOST, 0x2001, "TCP connection lost") \
-	X(CRC, 0x2002, "MPA CRC error") \
-	X(MARKER, 0x2003, "MPA marker mismatch") \
-	X(BAD_GREETING, 0x2004, "invalid MPA request or reply") \
-	X(MPA_FAILURE, 0x2005, "a local failure in MPA") \
-	X(INSUFFICIENT_IRD, 0x2006, "insufficient IRD") \
+	X(READ_WRAP, 0x0104, "offset wraps")                                \
+	X(PROTECTED_STAG, 0x0109, "STag cannot be invalidated")             \
+	X(RDMAP_VERSION, 0x0205, "invalid RDMAP version")                   \
+	X(UNEXPECTED_OPCODE, 0x0206, "unexpected opcode")                   \
+	X(STREAM_FAILURE, 0x0207, "a failure of this stream")               \
+	X(ADAPTER_FAILURE, 0x0208, "a failure of the adapter")              \
+	X(CANNOT_INVALIDATE, 0x0209, "STag cannot be invalidated")          \
+	X(DDP_FAILURE, 0x1000, "a local failure in DDP")                    \
+	X(INVALID_STAG, 0x1100, "invalid STag")                             \
+	X(BOUNDS, 0x1101, "base or bounds violation")                       \
+	X(FOREIGN_STAG, 0x1102, "STag not associated with the stream")      \
+	X(WRAP, 0x1103, "offset wraps")                                     \
+	X(TAGGED_VERSION, 0x1104, "invalid DDP version")                    \
+	X(INVALID_QUEUE, 0x1201, "invalid queue number")                    \
+	X(NO_BUFFER, 0x1202, "no buffer available")                         \
+	X(MSN_RANGE, 0x1203, "message number out of range")                 \
+	X(INVALID_OFFSET, 0x1204, "invalid message offset")                 \
+	X(TOO_LONG, 0x1205, "message too long for the buffer")              \
+	X(UNTAGGED_VERSION, 0x1206, "invalid DDP version")                  \
+	X(CONNECTION_LOST, 0x2001, "TCP connection lost")                   \
+	X(CRC, 0x2002, "MPA CRC error")                                     \
+	X(MARKER, 0x2003, "MPA marker mismatch")                            \
+	X(BAD_GREETING, 0x2004, "invalid MPA request or reply")             \
+	X(MPA_FAILURE, 0x2005, "a local failure in MPA")                    \
+	X(INSUFFICIENT_IRD, 0x2006, "insufficient IRD")                     \
 	X(NO_MATCHING_RTR, 0x2007, "no matching ready-to-receive message")
 
 enum termination {

@@ -84,7 +84,8 @@ size_t mpa_greeting_encode(const struct mpa_greeting *greeting,
 	if (greeting->enhanced) {
 		put_be16(at, greeting->ird | (greeting->peer_to_peer ? FIRST_FLAG : 0) |
 				     (greeting->ready & MPA_READY_SEND ? SECOND_FLAG : 0));
-		put_be16(at + 2, greeting->ord | (greeting->ready & MPA_READY_WRITE ? FIRST_FLAG : 0) |
+		put_be16(at + 2, greeting->ord |
+					 (greeting->ready & MPA_READY_WRITE ? FIRST_FLAG : 0) |
 					 (greeting->ready & MPA_READY_READ ? SECOND_FLAG : 0));
 		at += ENHANCED_BYTES;
 	}
@@ -123,6 +124,7 @@ size_t mpa_frame_seal(uint8_t *frame, size_t segment, bool crc)
 	put_be16(frame, segment);
 	memset(frame + end, 0, size - end);
 	if (crc)
-		memcpy(frame + size - MPA_CRC_BYTES, &(uint32_t){ crc_of(frame, size) }, MPA_CRC_BYTES);
+		memcpy(frame + size - MPA_CRC_BYTES, &(uint32_t){ crc_of(frame, size) },
+		       MPA_CRC_BYTES);
 	return size;
 }

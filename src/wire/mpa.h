@@ -1,6 +1,7 @@
 /*
  * MPA (RFCs 5044 and 6581), which carries iWARP's segments in a TCP stream: one greeting in each
- * direction, then frames. There are no markers. Only the softhca program links this: it needs ISA-L.
+ * direction, then frames. There are no markers. Only the softhca program links this: it needs
+ * ISA-L.
  *
  * Each decoder takes the bytes that have arrived so far. It returns how many it has used, 0 when it
  * needs more, or a negative errno.
