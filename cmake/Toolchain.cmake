@@ -25,7 +25,7 @@ if(SOFTHCA_WERROR)
 endif()
 
 if(SOFTHCA_SANITIZE)
-  add_compile_options(-fsanitize=${SOFTHCA_SANITIZE} -fno-sanitize-recover=all
+  add_compile_options(-O1 -fsanitize=${SOFTHCA_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SOFTHCA_SANITIZE})
 endif()

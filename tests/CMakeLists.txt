@@ -159,7 +159,7 @@ foreach(script ${scripts})
   foreach(link ib roce)
     register(stock ${name}/${link} 600 bash ${script} ${link} direct)
     register(stock ${name}/${link}-debug 600 bash ${script} ${link} debug)
-    # A stock client and its server both spin: beside another pair they would take turns.
+    # A stock client and its server both spin.
     set_tests_properties(stock/${name}/${link} stock/${name}/${link}-debug PROPERTIES PROCESSORS 2)
   endforeach()
 endforeach()
