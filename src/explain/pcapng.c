@@ -185,7 +185,8 @@ static uint64_t time_of(const struct pcapng_interface *interface, uint64_t ticks
 	if (interface->nanoseconds_per_tick)
 		return offset + ticks * interface->nanoseconds_per_tick;
 	return offset + ticks / rate * RECORD_TICKS_PER_SECOND +
-	       (uint64_t)((double)(ticks % rate) / (double)rate * RECORD_TICKS_PER_SECOND + 0.5);
+	       (uint64_t)(((unsigned __int128)(ticks % rate) * RECORD_TICKS_PER_SECOND + rate / 2) /
+			  rate);
 }
 
 static int read_packet(struct pcapng *file, struct input *input, const struct block *block,

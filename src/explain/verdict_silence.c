@@ -51,7 +51,7 @@ static const struct suspect *silence_suspects(const struct hearing *hearing)
 
 	if (peer_disconnected(hearing))
 		return once_answered;
-	if (ends_with_nak(hearing, NAK_SEQUENCE) &&
+	if (hearing->answers && ends_with_nak(hearing, NAK_SEQUENCE) &&
 	    hearing->answers->nak.psn == requests->retry.psn)
 		return dropped;
 	/* A requester moves its retries on only past what was acknowledged. */

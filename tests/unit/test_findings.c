@@ -24,7 +24,7 @@ static void publish(UNUSED uint64_t run, const char *json, UNUSED size_t length)
 static int open_casebook(UNUSED void **state)
 {
 	publications = 0;
-	casebook_open(publish);
+	casebook_open(publish, NULL);
 	return 0;
 }
 
