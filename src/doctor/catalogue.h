@@ -56,6 +56,8 @@
 	X(CM_APP_REJECT, "cm-app-reject")                     \
 	X(CM_PRIVATE_DATA, "cm-private-data")                 \
 	X(PSN_REUSED, "psn-reused")                           \
+	X(IWARP_PROTOCOL, "iwarp-protocol")                   \
+	X(MPA_SEND_FIRST, "mpa-send-first")                   \
 	X(ICRC_ERROR, "icrc-error")
 
 enum finding_id {
