@@ -1,4 +1,4 @@
-# The examples need only libibverbs. With -g, findings name their files and lines.
+# The examples need only libibverbs and librdmacm. With -g, findings name their files and lines.
 function(example name)
   add_executable(example_${name} ${ARGN})
   target_compile_options(example_${name} PRIVATE -g)
@@ -26,4 +26,9 @@ foreach(source ${cases})
     target_compile_definitions(example_${name}_${form} PRIVATE FIXED=${fixed})
     target_link_libraries(example_${name}_${form} PRIVATE example_pair)
   endforeach()
+endforeach()
+
+pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
+foreach(form ${forms})
+  target_link_libraries(example_late_receive_${form} PRIVATE PkgConfig::RDMACM)
 endforeach()

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "agent/iwarp_connection.h"
 #include "agent/work.h"
 #include "doctor/doctor.h"
 #include "doctor/rejection.h"
@@ -135,6 +136,15 @@ static struct cm_party party_of(const struct cma_id *id)
 	return party;
 }
 
+static const char iwarp_symptom[] = "RDMA_CM_EVENT_REJECTED with status -ECONNREFUSED";
+
+static const struct cma_id *client_of(const struct cma_id *id)
+{
+	if (!id->iwarp)
+		return cma_requester(id->port_space, &id->destination, &id->source);
+	return id->iwarp->peer ? id->iwarp->peer->id : NULL;
+}
+
 static const char *symptom_of(enum ibv_qp_type type, bool by_consumer)
 {
 	if (type == IBV_QPT_UD)
@@ -155,9 +165,11 @@ static void note_rejection(struct cma_id *id, const char *how)
 	if (!id->awaits_answer_since)
 		return;
 	struct cm_rejection rejection = {
-		.client = party_of(cma_requester(id->port_space, &id->destination, &id->source)),
+		.client = party_of(client_of(id)),
 		.server = party_of(id),
-		.symptom = symptom_of(id->qp_type, true),
+		.symptom = fabric->nodes[id->path.node].link == LINK_IWARP
+				   ? iwarp_symptom
+				   : symptom_of(id->qp_type, true),
 		.how = how,
 		.requested_at = id->awaits_answer_since,
 	};
@@ -224,17 +236,15 @@ static const struct cma_id *find_swapped(const struct cma_id *client, uint8_t no
 	return cma_listener_on(node, port_space, &address);
 }
 
-void cma_note_missed(const struct cm_id *connection, uint16_t port_space,
-		     const union cma_address ends[2], enum cm_verdict verdict)
+static void note_miss(const struct cma_id *client, uint8_t node, uint16_t port_space,
+		      const union cma_address *wanted, const char *symptom)
 {
-	const struct cma_id *client = cma_requester(port_space, &ends[1], &ends[0]);
-	const struct cma_id *swapped =
-		find_swapped(client, cm_id_path(connection)->node, port_space, ends[0]);
-	struct survey survey = { .port = cma_address_port(&ends[0]) };
+	const struct cma_id *swapped = find_swapped(client, node, port_space, *wanted);
+	struct survey survey = { .port = cma_address_port(wanted) };
 	struct cm_miss miss = {
 		.client = party_of(client),
-		.wanted = party_at(&ends[0], port_space),
-		.symptom = symptom_of(cm_id_qp_type(connection), verdict == CM_REFUSED),
+		.wanted = party_at(wanted, port_space),
+		.symptom = symptom,
 	};
 
 	cma_visit_listeners(consider, &survey);
@@ -246,4 +256,27 @@ void cma_note_missed(const struct cm_id *connection, uint16_t port_space,
 		miss.nearby[miss.nearby_count] = party_of(survey.nearest[miss.nearby_count]);
 	work_drain_evidence();
 	doctor_cm_missed(&miss);
+}
+
+void cma_note_missed(const struct cm_id *connection, uint16_t port_space,
+		     const union cma_address ends[2], enum cm_verdict verdict)
+{
+	note_miss(cma_requester(port_space, &ends[1], &ends[0]), cm_id_path(connection)->node,
+		  port_space, &ends[0],
+		  symptom_of(cm_id_qp_type(connection), verdict == CM_REFUSED));
+}
+
+void cma_note_refused(const struct cma_id *client, bool by_reply)
+{
+	const union ibv_gid *server = &client->path.route.dgid;
+	const struct node *node = node_with_gid(server);
+	struct cm_party party = party_of(client);
+
+	work_drain_evidence();
+	/* A server in this fabric that replies has had its own note. */
+	if (!node)
+		doctor_cm_rejected_remotely(&party, server, by_reply, iwarp_symptom);
+	else if (!by_reply)
+		note_miss(client, node->number, client->port_space, &client->destination,
+			  iwarp_symptom);
 }

@@ -21,3 +21,5 @@ void cma_note_destroyed(struct cma_id *id);
 /* No listener took the request. `ends` are the receiver's address, then the sender's. */
 void cma_note_missed(const struct cm_id *connection, uint16_t port_space,
 		     const union cma_address ends[2], enum cm_verdict verdict);
+/* On iWARP, the client gets -ECONNREFUSED: from an MPA reply, or for want of a listener. */
+void cma_note_refused(const struct cma_id *client, bool by_reply);

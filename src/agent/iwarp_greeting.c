@@ -59,6 +59,8 @@ static bool give_up(struct iwarp_connection *connection, int error,
 	else if (error == -ETIMEDOUT || error == -EHOSTUNREACH || error == -ENETUNREACH)
 		event.event = CMA_EVENT_UNREACHABLE;
 	event.status = error;
+	if (connection->id && error == -ECONNREFUSED)
+		cma_note_refused(connection->id, reply);
 	if (connection->id) {
 		connection->id->awaits_answer_since = 0;
 		cma_report(connection->id, &event);

@@ -13,8 +13,9 @@ bool is_connected(const struct qp *qp)
 
 const struct qp *peer_of(const struct qp *qp)
 {
-	return is_connected(qp) && !qp->route.remote ? qp_find(qp->attr.dest_qp_num & QPN_MASK)
-						     : NULL;
+	return (is_connected(qp) || on_iwarp(qp)) && !qp->route.remote
+		       ? qp_find(qp->attr.dest_qp_num & QPN_MASK)
+		       : NULL;
 }
 
 static bool aims_at(const struct qp *qp, const struct qp *target)

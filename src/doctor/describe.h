@@ -33,5 +33,10 @@ void add_end(struct finding *finding, const struct qp *qp, uint64_t site);
 void add_culprit(struct finding *finding, const struct qp *qp, uint64_t site);
 void blame_call(struct finding *finding, const struct object *object, uint64_t site);
 
+static inline bool on_iwarp(const struct qp *qp)
+{
+	return qp->route.link == LINK_IWARP;
+}
+
 /* The oldest send that has not completed, or NULL. */
 const struct send_wqe *oldest_send(const struct qp *qp);

@@ -118,6 +118,9 @@ void explain_rnr_stall(struct finding *finding, const struct qp *sender, const s
 		       unsigned int milliseconds);
 void diagnose_no_receive(struct finding *finding, const struct qp *sender,
 			 const struct qp *receiver);
+/* The same for a send that was posted at `site`. */
+void explain_empty_queue(struct finding *finding, const struct qp *sender, uint64_t site,
+			 const struct qp *receiver);
 bool has_receive(const struct qp *sender, const struct qp *receiver);
 
 /* The order of a memory cause's values. */

@@ -6,6 +6,7 @@
 #include "doctor/failure.h"
 #include "doctor/fault.h"
 #include "doctor/injury.h"
+#include "doctor/iwarp.h"
 #include "doctor/mapping.h"
 #include "doctor/patient.h"
 #include "doctor/refusal.h"
@@ -55,7 +56,9 @@ static void take_link_drop(const struct qp *qp, const struct evidence *record, u
 
 static void take_arrival_drop(const struct qp *qp, const struct evidence *record, uint64_t now)
 {
-	if (record->route.remote)
+	if (on_iwarp(qp) && record->cause == CAUSE_NO_RECEIVE)
+		take_iwarp_no_receive(qp, record);
+	else if (record->route.remote)
 		arrivals_take_drop(qp, record, now);
 	else
 		take_drop(sender_of(qp, record), qp->qpn, record, now);
@@ -142,6 +145,9 @@ static handler *const handlers[CAUSE_COUNT] = {
 	[CAUSE_BAD_RESPONSE] = take_fault,
 	[CAUSE_HOLDER_DIED] = take_fault,
 	[CAUSE_REMOTE_NAK] = take_remote_nak,
+	[CAUSE_TERMINATED] = take_terminate,
+	[CAUSE_IWARP_BREACH] = take_breach,
+	[CAUSE_CONNECTION_LOST] = take_lost_connection,
 	[CAUSE_CQ_OVERRUN] = take_cq_overrun,
 	[CAUSE_UNMAPPED] = take_unmapped,
 	[CAUSE_BUFFER_REUSED] = take_reused_buffer,

@@ -53,7 +53,8 @@ void failure_hold(const struct qp *qp, const struct qp *other, const struct find
 void failure_tell(const struct qp *qp, const struct finding *finding)
 {
 	casebook_add(finding, WEIGHT_ERROR, 1);
-	keep(qp, NULL, finding, true);
+	/* On iWARP, one end takes the other down with it. */
+	keep(qp, on_iwarp(qp) ? peer_of(qp) : NULL, finding, true);
 }
 
 bool failure_is_known(const struct qp *qp)

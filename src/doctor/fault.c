@@ -2,6 +2,7 @@
 
 #include "doctor/casebook.h"
 #include "doctor/failure.h"
+#include "doctor/iwarp.h"
 
 typedef void explainer(struct finding *finding, const struct fault *fault);
 
@@ -76,7 +77,9 @@ struct fault fault_of(const struct qp *qp, const struct evidence *record)
 
 void fault_report(const struct fault *fault, struct finding *finding)
 {
-	if (fault->place == FAULT_AT_REQUESTER) {
+	if (on_iwarp(fault->place == FAULT_AT_REQUESTER ? fault->requester : fault->responder)) {
+		iwarp_report_fault(fault, finding);
+	} else if (fault->place == FAULT_AT_REQUESTER) {
 		failure_hold(fault->requester, NULL, finding);
 	} else if (is_stand_in(fault->requester) &&
 		   service_is_reliable(fault->responder->service)) {

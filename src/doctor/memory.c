@@ -315,6 +315,9 @@ static void explain_region_access(struct finding *finding, const struct misuse *
 	       describe_at(&misuse->user->object, misuse->site).text);
 	APPEND(finding->fix, "add %s to the access flags of %s", access_name(needed),
 	       region->window_type ? "the bind" : "ibv_reg_mr");
+	if (!misuse->remote && needed & IBV_ACCESS_REMOTE_WRITE)
+		APPEND(finding->fix,
+		       "; on iWARP, the peer writes a READ's data to its destination");
 	add_access(finding, kind, needed, region->access);
 	finding_add_number(finding, "key", misuse->key);
 }

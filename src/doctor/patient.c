@@ -333,7 +333,7 @@ bool patients_look_for_waits(uint64_t now)
 	for (uint32_t slot = load_acquire(&fabric->slots_used[OBJECT_QP]); slot-- > 1;) {
 		const struct qp *qp = &fabric->qps[slot];
 
-		if (!object_is_live(&qp->object) || !qp->route.remote ||
+		if (!object_is_live(&qp->object) || !qp->route.remote || on_iwarp(qp) ||
 		    !service_is_reliable(qp->service) || qp_state(qp) != IBV_QPS_RTS)
 			continue;
 		unseen |= !qp->attr.timeout;

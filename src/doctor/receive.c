@@ -53,21 +53,20 @@ static void explain_own_queue(struct finding *finding, const struct qp *qp)
 	APPEND(finding->fix, "; a RESET empties the queue, so post them again after it");
 }
 
-void diagnose_no_receive(struct finding *finding, const struct qp *sender,
+void explain_empty_queue(struct finding *finding, const struct qp *sender, uint64_t site,
 			 const struct qp *receiver)
 {
 	const struct srq *srq = srq_for(sender, receiver);
-	const struct send_wqe *send = oldest_send(sender);
 
 	finding_start(finding, FINDING_NO_RECV_POSTED);
-	add_end(finding, sender, send ? send->site : sender->history.rts_at);
+	add_end(finding, sender, site);
 	add_culprit(finding, receiver, receiver->history.rtr_at);
 	APPEND(finding->message, "%s had no receive posted%s for a message from %s",
 	       describe_qp(receiver).text, srq ? " in its SRQ" : "", describe_qp(sender).text);
 	APPEND(finding->fix,
 	       "post receives before the peer can send, and a new one for each that completes");
 	finding_add_number(finding, "receiver_qpn", receiver->qpn);
-	if (service_is_reliable(sender->service) && !is_stand_in(sender))
+	if (service_is_reliable(sender->service) && !is_stand_in(sender) && !on_iwarp(sender))
 		finding_add_number(finding, "rnr_retry", sender->attr.rnr_retry);
 	if (!srq) {
 		explain_own_queue(finding, receiver);
@@ -77,6 +76,14 @@ void diagnose_no_receive(struct finding *finding, const struct qp *sender,
 	APPEND(finding->because, "the SRQ created%s ",
 	       describe_at(&srq->object, srq->object.created_at).text);
 	add_counts(finding, load_acquire(&srq->queue.posted), load_acquire(&srq->fetched));
+}
+
+void diagnose_no_receive(struct finding *finding, const struct qp *sender,
+			 const struct qp *receiver)
+{
+	const struct send_wqe *send = oldest_send(sender);
+
+	explain_empty_queue(finding, sender, send ? send->site : sender->history.rts_at, receiver);
 }
 
 void explain_small_receive(struct finding *finding, const struct fault *fault)

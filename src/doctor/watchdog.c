@@ -1,5 +1,6 @@
 #include "doctor/watchdog.h"
 
+#include "doctor/iwarp.h"
 #include "doctor/patient.h"
 
 static uint64_t next_round = NEVER;
@@ -10,6 +11,7 @@ void watchdog_examine(uint64_t now)
 
 	refused_posts_look(now);
 	unacked_events_look(now);
+	held_sends_look(now);
 	again |= stopped_holders_look(now);
 	again |= patients_look_for_waits(now);
 	again |= stalls_review(now);
@@ -35,6 +37,7 @@ void watchdog_object_ending(enum object_kind kind, const struct object *object, 
 		const struct qp *qp = &fabric->qps[object->slot];
 
 		refused_posts_conclude(qp, now);
+		held_sends_conclude(qp, now);
 		/* Its completions are about to be swept away, which would look like a poll. */
 		missed_events_conclude(qp->send_cq, now);
 		missed_events_conclude(qp->receive_cq, now);

@@ -14,7 +14,8 @@ struct arrival {
 
 static bool refuse(const struct arrival *at, enum cause cause)
 {
-	return rdmap_refuse(at->io, at->qp, at->rdmap, &at->segment, cause);
+	return rdmap_refuse(at->io, at->qp, at->rdmap, &at->segment, at->rdmap->requests_taken,
+			    cause);
 }
 
 static bool refuse_breach(const struct arrival *at, enum termination error)
@@ -102,8 +103,10 @@ static bool take_read_request(const struct arrival *at)
 		return refuse_breach(at, TERMINATION_TOO_LONG);
 	if (rdmap->answer_count >= max_u64(depth, !at->segment.read.length))
 		return refuse(at, io_cause(at->io, CAUSE_NO_READ_RESOURCE, depth));
-	rdmap->answers[(rdmap->first_answer + rdmap->answer_count++) % RDMAP_MOST_READS] =
-		at->segment;
+	uint32_t place = (rdmap->first_answer + rdmap->answer_count++) % RDMAP_MOST_READS;
+
+	rdmap->answers[place] = at->segment;
+	rdmap->answer_numbers[place] = rdmap->requests_taken;
 	rdmap->received_msn[DDP_QUEUE_READ]++;
 	return true;
 }
@@ -163,6 +166,12 @@ static bool take(const struct arrival *at, const uint8_t *payload)
 	return segment->opcode == RDMAP_READ_REQUEST ? take_read_request(at) : take_send(at);
 }
 
+static bool ends_request(const struct segment *segment)
+{
+	return segment->last && segment->opcode != RDMAP_READ_RESPONSE &&
+	       (segment->opcode != RDMAP_WRITE || segment->length);
+}
+
 bool rdmap_consume(struct io *io, struct qp *qp, struct rdmap *rdmap, const uint8_t *bytes,
 		   size_t length)
 {
@@ -180,6 +189,8 @@ bool rdmap_consume(struct io *io, struct qp *qp, struct rdmap *rdmap, const uint
 	bool taken = take(&at, payload);
 
 	io_release(io, mark);
+	rdmap_check_failure(io, qp, rdmap, true);
+	rdmap->requests_taken += taken && ends_request(&at.segment);
 	rdmap->awaits_ready_send &= !taken;
 	qp->responder.accepted += taken;
 	return taken;

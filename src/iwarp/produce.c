@@ -62,7 +62,8 @@ static size_t produce_answer(const struct production *at)
 	if (result == COPY_BAD_SOURCE)
 		cause = region_unmapped(at->io, &access, &range);
 	if (cause)
-		rdmap_refuse(at->io, at->qp, rdmap, request, cause);
+		rdmap_refuse(at->io, at->qp, rdmap, request,
+			     rdmap->answer_numbers[rdmap->first_answer], cause);
 	if (!size)
 		return 0;
 	rdmap->answer_offset = segment.last ? 0 : rdmap->answer_offset + segment.length;
@@ -96,6 +97,7 @@ static size_t produce_read(const struct production *at, const struct send_wqe *w
 		segment.read.sink_address = wqe->list[0].addr;
 	}
 	at->rdmap->sent_msn[DDP_QUEUE_READ]++;
+	at->rdmap->requests_sent++;
 	at->qp->requester.reads_in_flight++;
 	at->qp->requester.started = ++at->qp->requester.next;
 	return segment_encode(&segment, at->bytes);
@@ -125,12 +127,14 @@ static struct segment segment_of(const struct rdmap *rdmap, const struct send_wq
 static size_t produce_request(const struct production *at)
 {
 	struct rdmap *rdmap = at->rdmap;
-	const struct send_wqe *wqe = requester_next_request(at->io, at->qp);
+	struct send_wqe *wqe = requester_next_request(at->io, at->qp);
 	enum copy_result result;
 	struct span payload;
 
 	if (!wqe || !requester_may_start(at->io, at->qp, wqe))
 		return 0;
+	wqe->first_psn = psn_add(rdmap->requests_sent, 0);
+	wqe->packets = wqe->operation != OP_WRITE || wqe->length;
 	if (wqe->operation == OP_READ)
 		return produce_read(at, wqe);
 	struct segment segment = segment_of(rdmap, wqe);
@@ -147,6 +151,7 @@ static size_t produce_request(const struct production *at)
 	rdmap->request_offset = segment.last ? 0 : rdmap->request_offset + segment.length;
 	if (segment.last) {
 		rdmap->sent_msn[DDP_QUEUE_SEND] += wqe->operation == OP_SEND;
+		rdmap->requests_sent += wqe->packets;
 		at->qp->requester.started = ++at->qp->requester.next;
 		rdmap_complete(at->io, at->qp);
 	}
@@ -159,14 +164,13 @@ size_t rdmap_produce(struct io *io, struct qp *qp, struct rdmap *rdmap,
 {
 	const struct production at = { io, qp, rdmap, bytes };
 	uint32_t mark = io_mark(io);
+	bool running = !rdmap->ended && qp_state(qp) == IBV_QPS_RTS;
 	size_t size = 0;
 
-	if (!rdmap->ended && qp_state(qp) == IBV_QPS_RTS)
+	if (running)
 		size = rdmap->answer_count && !rdmap->request_offset ? produce_answer(&at)
 								     : produce_request(&at);
 	io_release(io, mark);
-	if (!rdmap->ended && qp_state(qp) == IBV_QPS_ERR && qp->history.failure)
-		rdmap_terminate(io, qp, rdmap, TERMINATION_LOCAL_FAILURE, NULL,
-				qp->history.failure);
+	rdmap_check_failure(io, qp, rdmap, running);
 	return !size && rdmap->owes_terminate ? produce_terminate(rdmap, bytes) : size;
 }

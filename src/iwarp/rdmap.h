@@ -18,6 +18,12 @@ struct rdmap {
 	/* The number of the last message that has ended, on each untagged queue. */
 	uint32_t sent_msn[DDP_QUEUES];
 	uint32_t received_msn[DDP_QUEUES];
+	/*
+	 * Both ends number the requests, apart from empty WRITEs. In the place of a PSN, the number
+	 * leads the doctor from a refusal to the call that posted the request.
+	 */
+	uint32_t requests_sent;
+	uint32_t requests_taken;
 	/* How far each message under way has got. */
 	uint64_t request_offset;
 	uint32_t answer_offset;
@@ -29,6 +35,7 @@ struct rdmap {
 	uint32_t first_answer;
 	uint32_t answer_count;
 	struct segment answers[RDMAP_MOST_READS];
+	uint32_t answer_numbers[RDMAP_MOST_READS];
 	/* A TERMINATE has arrived or is owed, and nothing else will be taken or sent. */
 	bool ended;
 	bool owes_terminate;
@@ -48,11 +55,14 @@ bool rdmap_consume(struct io *io, struct qp *qp, struct rdmap *rdmap, const uint
 void rdmap_terminate(struct io *io, struct qp *qp, struct rdmap *rdmap, enum termination error,
 		     const struct segment *culprit, enum cause cause);
 
-/* Refuses a segment for a cause whose values are in `io->values`. Always returns true. */
+/* Refuses a segment of request `number`, for a cause with values in `io->values`. Returns true. */
 bool rdmap_refuse(struct io *io, struct qp *qp, struct rdmap *rdmap, const struct segment *segment,
-		  enum cause cause);
+		  uint32_t number, enum cause cause);
 
-/* The same for a breach of the protocol. `segment` may be NULL. */
+/* Ends the connection if the QP has failed by itself. `just_now`: in the caller's own work. */
+void rdmap_check_failure(struct io *io, struct qp *qp, struct rdmap *rdmap, bool just_now);
+
+/* Refuses for a breach of the protocol. `segment` may be NULL. */
 bool rdmap_refuse_breach(struct io *io, struct qp *qp, struct rdmap *rdmap,
 			 const struct segment *segment, enum termination error);
 

@@ -87,11 +87,26 @@ void rdmap_terminate(struct io *io, struct qp *qp, struct rdmap *rdmap, enum ter
 	qp_fail(io, qp, IBV_QPS_ERR, cause);
 }
 
+void rdmap_check_failure(struct io *io, struct qp *qp, struct rdmap *rdmap, bool just_now)
+{
+	if (rdmap->ended || qp_state(qp) != IBV_QPS_ERR || !qp->history.failure)
+		return;
+	/* An overrun, or a failure from elsewhere, has had its event. */
+	if (just_now && qp->history.failure != CAUSE_CQ_OVERRUN)
+		io_raise_event(io, OBJECT_QP, &qp->object, IBV_EVENT_QP_FATAL);
+	rdmap_terminate(io, qp, rdmap, TERMINATION_LOCAL_FAILURE, NULL, qp->history.failure);
+}
+
 bool rdmap_refuse(struct io *io, struct qp *qp, struct rdmap *rdmap, const struct segment *segment,
-		  enum cause cause)
+		  uint32_t number, enum cause cause)
 {
 	struct packet packet = rdmap_packet_of(qp, segment);
+	struct route way_here = qp->route;
 
+	way_here.sgid = qp->route.dgid;
+	way_here.dgid = qp->route.sgid;
+	packet.route = &way_here;
+	packet.psn = psn_add(number, 0);
 	io_record(io, cause, qp->qpn, &packet, NULL);
 	rdmap_terminate(io, qp, rdmap, termination_for(segment, cause), segment, cause);
 	return true;
@@ -106,7 +121,39 @@ bool rdmap_refuse_breach(struct io *io, struct qp *qp, struct rdmap *rdmap,
 	return true;
 }
 
-/* Of all requests, only a READ is still there to be blamed. */
+static bool writes_at(const struct send_wqe *wqe, const struct segment *segment)
+{
+	return wqe->operation == OP_WRITE && wqe->remote.rkey == segment->stag &&
+	       segment->address - wqe->remote.address < wqe->length;
+}
+
+/* The request that the TERMINATE names, while it is still in the ring; or NULL. */
+static const struct send_wqe *find_culprit(const struct qp *qp, const struct rdmap *rdmap)
+{
+	const struct segment *culprit = &rdmap->terminate.culprit;
+	bool is_read = culprit->opcode == RDMAP_READ_REQUEST;
+	uint32_t posted = load_acquire(&qp->sends.posted);
+	uint32_t index = qp->requester.next + (rdmap->request_offset != 0);
+	uint32_t msn = rdmap->sent_msn[is_read ? DDP_QUEUE_READ : DDP_QUEUE_SEND];
+
+	if (!rdmap->terminate.has_culprit)
+		return NULL;
+	while (posted - --index <= min_u64(posted, qp->sends.depth)) {
+		const struct send_wqe *wqe = send_wqe_at(qp, index);
+
+		if (rdmap_is_tagged(culprit->opcode)) {
+			if (culprit->opcode == RDMAP_WRITE && writes_at(wqe, culprit))
+				return wqe;
+		} else if (wqe->operation == (is_read ? OP_READ : OP_SEND)) {
+			/* A message that is under way has not been counted yet. */
+			if (culprit->msn == (index == qp->requester.next ? msn + 1 : msn--))
+				return wqe;
+		}
+	}
+	return NULL;
+}
+
+/* Of all requests, only the oldest unanswered READ can still complete with the blame. */
 void rdmap_take_terminate(struct io *io, struct qp *qp, struct rdmap *rdmap, const uint8_t *payload,
 			  size_t length)
 {
@@ -121,9 +168,12 @@ void rdmap_take_terminate(struct io *io, struct qp *qp, struct rdmap *rdmap, con
 			 of_read ? culprit->read.source_stag : culprit->stag,
 			 of_read ? culprit->read.source_address : culprit->address,
 			 of_read ? culprit->read.length : culprit->length);
+	const struct send_wqe *wqe = find_culprit(qp, rdmap);
 
+	qp->history.failed_request_at = wqe ? wqe->site : 0;
 	io_raise_event(io, OBJECT_QP, &qp->object, event_for(error));
-	if (of_read && qp->requester.reads_in_flight) {
+	if (of_read && qp->requester.reads_in_flight &&
+	    wqe == send_wqe_at(qp, load_relaxed(&qp->requester.done))) {
 		sends_fail(io, qp,
 			   is_about_access(error) ? IBV_WC_REM_ACCESS_ERR : IBV_WC_REM_INV_REQ_ERR,
 			   cause);

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Each broken example gets its one diagnosis, and each fixed one gets none, on both link types.
+# Each broken example gets its one diagnosis, and each fixed one gets none.
 # shellcheck source=tests/support/lib.sh
 source "$(dirname "$0")/../support/lib.sh"
 
@@ -39,6 +39,11 @@ for link in ib roce; do
 		cq-event-missed missed_event
 	END
 done
+link=iwarp check_case no-recv-posted late_receive &
+jobs+=($!)
+# InfiniBand forgives that mistake.
+link=ib report=$TMP/forgiven run_example late_receive_broken &
+jobs+=($!)
 for job in "${jobs[@]}"; do
 	wait "$job"
 done
