@@ -38,8 +38,13 @@ spread ib_write_bw "${short[@]}" -c UC -b -q 8
 spread ib_send_bw -F -n 2000 -s 64
 spread ib_write_bw -F -n 2000 -s 64 -l 8
 
+# All 23 sizes take ten seconds, so only the full matrix has them; otherwise the largest stands in.
+sizes=(-s 8388608)
+if [[ ${SOFTHCA_TEST_FULL:-} == 1 ]]; then
+	sizes=(-a)
+	spread ib_send_bw -F -n 5 -a -c UD
+fi
 for verb in send write read; do
-	spread "ib_${verb}_lat" -F -n 5 -a
-	spread "ib_${verb}_bw" -F -n 5 -a
+	spread "ib_${verb}_lat" -F -n 5 "${sizes[@]}"
+	spread "ib_${verb}_bw" -F -n 5 "${sizes[@]}"
 done
-spread ib_send_bw -F -n 5 -a -c UD
