@@ -20,6 +20,8 @@ enum {
 	SPEED_EDR = 32,
 	/* No node has this LID: the agent stands in for the subnet manager. */
 	MANAGER_LID = 255,
+	RNIC_READ_DEPTH = 128,
+	MAC_BYTES = 6,
 };
 
 static const struct ibv_device_attr generous_device = {
@@ -96,24 +98,69 @@ static void init_infiniband(struct node *node)
 	node->port.subnet_timeout = 18;
 }
 
-/* Scripts hard-code the index of the IPv4 address: 1 for Soft-RoCE, 3 for mlx5. */
-static void init_roce(struct node *node)
+static void init_ethernet(struct node *node)
 {
 	node->gids[1] = node_loopback_gid(node->number);
-	node->gids[3] = node->gids[1];
-	node->pkeys[0] = 0xffff;
-	node->port.pkey_tbl_len = 1;
 	node->port.link_layer = IBV_LINK_LAYER_ETHERNET;
-	node->port.port_cap_flags |= IBV_PORT_IP_BASED_GIDS;
-	node->port.flags = IBV_QPF_GRH_REQUIRED;
 	snprintf(node->interface, sizeof(node->interface), "lo");
 	node->interface_index = LOOPBACK_INDEX;
 }
 
+/* Scripts hard-code the index of the IPv4 address: 1 for Soft-RoCE, 3 for mlx5. */
+static void init_roce(struct node *node)
+{
+	init_ethernet(node);
+	node->gids[3] = node->gids[1];
+	node->pkeys[0] = 0xffff;
+	node->port.pkey_tbl_len = 1;
+	node->port.port_cap_flags |= IBV_PORT_IP_BASED_GIDS;
+	node->port.flags = IBV_QPF_GRH_REQUIRED;
+}
+
+static void init_iwarp(struct node *node)
+{
+	struct ibv_device_attr *device = &node->device;
+
+	init_ethernet(node);
+	node->port.gid_tbl_len = 1;
+	device->device_cap_flags &= ~(IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |
+				      IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_XRC);
+	/* A READ request has room for one key and one address to answer to. */
+	device->max_sge_rd = 1;
+	device->max_qp_rd_atom = RNIC_READ_DEPTH;
+	device->max_qp_init_rd_atom = RNIC_READ_DEPTH;
+	device->max_res_rd_atom = RNIC_READ_DEPTH * device->max_qp;
+	device->atomic_cap = IBV_ATOMIC_NONE;
+	device->max_mcast_grp = 0;
+	device->max_mcast_qp_attach = 0;
+	device->max_total_mcast_qp_attach = 0;
+	device->max_ah = 0;
+	device->local_ca_ack_delay = 0;
+	node->odp_caps.per_transport_caps.rc_odp_caps &= ~IBV_ODP_SUPPORT_ATOMIC;
+	node->odp_caps.per_transport_caps.uc_odp_caps = 0;
+	node->odp_caps.per_transport_caps.ud_odp_caps = 0;
+	node->xrc_odp_caps = 0;
+}
+
+void node_set_guid(struct node *node, uint64_t guid)
+{
+	union ibv_gid *first = &node->gids[0];
+
+	node->device.node_guid = guid;
+	node->device.sys_image_guid = guid;
+	first->global.subnet_prefix = htobe64(LINK_LOCAL_PREFIX);
+	first->global.interface_id = guid;
+	if (!node_is_rnic(node))
+		return;
+	/* An RNIC's GID is its Ethernet address, which is the GUID without its middle, then zeros.
+	 */
+	memmove(first->raw, &first->raw[8], MAC_BYTES / 2);
+	memmove(&first->raw[MAC_BYTES / 2], &first->raw[16 - MAC_BYTES / 2], MAC_BYTES / 2);
+	memset(&first->raw[MAC_BYTES], 0, sizeof(*first) - MAC_BYTES);
+}
+
 void node_init(struct node *node, unsigned int number, enum link_type link)
 {
-	uint64_t guid = htobe64(GUID_BASE | number);
-
 	memset(node, 0, sizeof(*node));
 	node->number = number;
 	node->link = link;
@@ -124,15 +171,14 @@ void node_init(struct node *node, unsigned int number, enum link_type link)
 	node->xrc_odp_caps = ODP_RELIABLE & ~IBV_ODP_SUPPORT_RECV;
 	node->max_dm_size = 256 * KIB;
 	node->device = generous_device;
-	node->device.node_guid = guid;
-	node->device.sys_image_guid = guid;
 	node->port = common_port;
-	node->gids[0].global.subnet_prefix = htobe64(LINK_LOCAL_PREFIX);
-	node->gids[0].global.interface_id = guid;
+	node_set_guid(node, htobe64(GUID_BASE | number));
 	if (link == LINK_IB)
 		init_infiniband(node);
-	else
+	else if (link == LINK_ROCE)
 		init_roce(node);
+	else
+		init_iwarp(node);
 	node->device.max_pkeys = node->port.pkey_tbl_len;
 	atomic_store(&node->up, true);
 	atomic_store(&node->present, true);

@@ -38,6 +38,7 @@ struct node {
 	/* The network interface that its GIDs belong to; empty on InfiniBand. */
 	char interface[16];
 	uint32_t interface_index;
+	/* An RNIC lists only the first. The others are its IP addresses. */
 	union ibv_gid gids[NODE_GIDS];
 	uint16_t pkeys[NODE_PKEYS];
 	uint32_t max_inline;
@@ -69,6 +70,9 @@ struct node {
 /* Starts the node afresh, with its port up. */
 void node_init(struct node *node, unsigned int number, enum link_type link);
 
+/* Also sets the first GID, which derives from it. `guid` is in network order. */
+void node_set_guid(struct node *node, uint64_t guid);
+
 void node_query_port(const struct node *node, struct ibv_port_attr *port);
 
 enum ibv_gid_type node_gid_type(const struct node *node, unsigned int index);
@@ -84,6 +88,11 @@ enum cause node_build_route(const struct node *node, const struct ibv_ah_attr *a
 static inline union ibv_gid node_loopback_gid(uint8_t number)
 {
 	return (union ibv_gid){ .raw = { [10] = 0xff, 0xff, 127, 0, 0, number } };
+}
+
+static inline bool node_is_rnic(const struct node *node)
+{
+	return node->link == LINK_IWARP;
 }
 
 static inline bool node_is_plugged_in(const struct node *node)

@@ -87,7 +87,8 @@ static void set_limits(struct node *node, const struct profile *profile)
 		device->max_qp = profile->max_qp;
 	device->max_qp_wr = profile->max_qp_wr;
 	device->max_sge = profile->max_sge;
-	device->max_sge_rd = profile->max_sge;
+	if (!node_is_rnic(node))
+		device->max_sge_rd = profile->max_sge;
 	device->max_cqe = profile->max_cqe;
 	device->max_qp_rd_atom = profile->max_qp_rd_atom;
 	device->max_qp_init_rd_atom = profile->max_qp_init_rd_atom;
@@ -110,8 +111,6 @@ static void remove_features(struct node *node, unsigned int missing)
 		device->device_cap_flags &= ~IBV_DEVICE_XRC;
 	if (missing & SRQ_RESIZE)
 		device->device_cap_flags &= ~IBV_DEVICE_SRQ_RESIZE;
-	if (missing & TIMESTAMPS)
-		node->clock_khz = 0;
 	if (missing & TIMESTAMPS)
 		node->clock_khz = 0;
 	if (missing & DEVICE_MEMORY)

@@ -70,8 +70,18 @@ static void strike(const struct rule *rule)
 	work_serve();
 }
 
+static bool scope_is_all_iwarp(void)
+{
+	for (const struct run *run = runs_first(); run; run = LIST_NEXT(run, link))
+		if ((!scope || run == scope) && run->adapters.link != LINK_IWARP)
+			return false;
+	return runs_first();
+}
+
 static int check_target(const struct rule *rule, struct reason *reason)
 {
+	if (!rule_happens_once(rule) && scope_is_all_iwarp())
+		return rule_refuse_on_iwarp(rule, reason);
 	if (rule->action == RULE_REMOVE && !node_is_plugged_in(&fabric->nodes[rule->node]))
 		return reason_set(reason, -ENODEV, "'%s': this fabric has no node %u", rule->text,
 				  rule->node);

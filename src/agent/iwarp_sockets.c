@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "agent/iwarp_connection.h"
+#include "agent/iwarp_refusals.h"
+#include "doctor/describe.h"
 #include "os/sys.h"
 
 #define REQUEST_PATIENCE (10 * SECOND)
@@ -205,6 +207,12 @@ int iwarp_listen(struct cma_id *listener)
 
 		if (cma_listener_on(node->number, RDMA_PS_TCP, &address) == listener)
 			error = open_door(listener, node, &address);
+		if (error)
+			iwarp_refuse(CAUSE_BAD_ATTRIBUTE, error,
+				     phrase("rdma_listen: iWARP needs TCP port %u of %s on this "
+					    "host: %s",
+					    cma_address_port(&address), describe_ip(gid).text,
+					    strerror(-error)));
 	}
 	if (error)
 		iwarp_stop_listening(listener);

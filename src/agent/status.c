@@ -7,6 +7,7 @@
 
 #include "agent/cma.h"
 #include "agent/document.h"
+#include "agent/iwarp_connection.h"
 #include "agent/processes.h"
 #include "doctor/describe.h"
 #include "doctor/members.h"
@@ -65,7 +66,7 @@ static struct json_object *node_to_json(const struct node *node)
 		member_number(json, "lid", node->port.lid);
 	struct json_object *gids = member_array(json, "gids");
 
-	for (size_t i = 0; i < NODE_GIDS; i++) {
+	for (size_t i = 0; i < (size_t)node->port.gid_tbl_len; i++) {
 		const union ibv_gid *gid = &node->gids[i];
 
 		if (!gid->global.subnet_prefix && !gid->global.interface_id)
@@ -136,7 +137,9 @@ static void put_peer(struct json_object *json, const struct route *route, uint32
 	const struct node *node = local_find_node(route);
 	const struct qp *qp = route->remote ? NULL : qp_find(qpn);
 
-	member_number(peer, "qpn", qpn);
+	/* iWARP does not tell a peer on another host its number. */
+	if (qpn || route->link != LINK_IWARP)
+		member_number(peer, "qpn", qpn);
 	if (route->link == LINK_IB)
 		member_number(peer, "lid", route->dlid);
 	if (route->global)
@@ -169,6 +172,11 @@ static void put_queue(struct json_object *json, const struct work_queue *queue,
 	member_number(json, "unpolled", unpolled);
 }
 
+static bool has_psns(const struct qp *qp)
+{
+	return !node_is_rnic(node_of(&qp->object));
+}
+
 static void put_send_half(struct json_object *json, const struct qp *qp)
 {
 	const struct requester *requester = &qp->requester;
@@ -176,8 +184,9 @@ static void put_send_half(struct json_object *json, const struct qp *qp)
 	put_queue(json, &qp->sends, &requester->done, "in_flight");
 	if (qp->send_cq)
 		member_number(json, "cq", qp->send_cq);
-	member_number(json, "next_psn", requester->next_psn);
-	if (service_is_reliable(qp->service))
+	if (has_psns(qp))
+		member_number(json, "next_psn", requester->next_psn);
+	if (has_psns(qp) && service_is_reliable(qp->service))
 		member_number(json, "unacknowledged_psn", requester->unacknowledged_psn);
 	if (!oldest_send(qp) || qp_state(qp) == IBV_QPS_ERR)
 		return;
@@ -196,7 +205,7 @@ static void put_receive_half(struct json_object *json, const struct qp *qp)
 		put_queue(json, &qp->receives, &qp->responder.receives_done, "available");
 	if (qp->receive_cq)
 		member_number(json, "cq", qp->receive_cq);
-	if (qp->service != SERVICE_UD)
+	if (has_psns(qp) && qp->service != SERVICE_UD)
 		member_number(json, "expected_psn", qp->responder.expected_psn);
 }
 
@@ -296,8 +305,33 @@ static void list_if_listener(const struct cma_id *id, void *listing)
 		list(listing, id_to_json(id));
 }
 
+static struct json_object *iwarp_to_json(const struct cma_id *id)
+{
+	static const char *const phases[] = {
+		[IWARP_DIALLING] = "connecting",       [IWARP_AWAITS_REPLY] = "connecting",
+		[IWARP_AWAITS_REQUEST] = "connecting", [IWARP_AWAITS_ANSWER] = "connecting",
+		[IWARP_ESTABLISHED] = "established",   [IWARP_CLOSING] = "disconnecting",
+	};
+	const struct iwarp_connection *own = id->iwarp, *other = own ? own->peer : NULL;
+	struct json_object *json = id_to_json(id);
+
+	member_text(json, "state", own ? phases[own->phase] : "closed");
+	if (own && own->qpn)
+		member_number(json, "qpn", own->qpn);
+	struct json_object *peer = member_object(json, "peer");
+
+	put_address(peer, &id->destination);
+	if (other)
+		member_number(peer, "node", other->node);
+	if (other && other->qpn)
+		member_number(peer, "qpn", other->qpn);
+	return json;
+}
+
 static void list_if_connection(const struct cma_id *id, void *listing)
 {
+	if (cma_is_iwarp(id) && id->state >= CMA_CONNECTING)
+		list(listing, iwarp_to_json(id));
 	if (!id->connection || (id->state != CMA_CONNECTING && id->state != CMA_DISCONNECTED))
 		return;
 	struct json_object *json = id_to_json(id);

@@ -195,7 +195,7 @@ static bool has_gid(const struct node *node, unsigned int index)
 static void write_gid_attribute(struct writer *writer, const struct node *node,
 				const char *for_roce_v2, const char *for_others)
 {
-	for (unsigned int i = 0; i < NODE_GIDS; i++) {
+	for (unsigned int i = 0; i < (unsigned int)node->port.gid_tbl_len; i++) {
 		const char *text =
 			node_gid_type(node, i) == IBV_GID_TYPE_ROCE_V2 ? for_roce_v2 : for_others;
 
@@ -217,6 +217,8 @@ static void write_tables(struct writer *writer, unsigned int device, const struc
 	make_folder(writer, PORT "/gid_attrs/ndevs", device);
 	write_gid_attribute(writer, node, node->interface, node->interface);
 
+	if (!node->port.pkey_tbl_len)
+		return;
 	make_folder(writer, PORT "/pkeys", device);
 	for (unsigned int i = 0; i < NODE_PKEYS && i < node->port.pkey_tbl_len; i++) {
 		snprintf(text, sizeof(text), "0x%04x", node->pkeys[i]);
@@ -264,7 +266,10 @@ static void write_adapter(struct writer *writer, unsigned int device, const stru
 	char text[TEXT_SIZE];
 
 	make_folder(writer, DEVICE, device);
-	put(writer, "node_type", "%d: CA", IBV_NODE_CA);
+	if (node_is_rnic(node))
+		put(writer, "node_type", "%d: RNIC", IBV_NODE_RNIC);
+	else
+		put(writer, "node_type", "%d: CA", IBV_NODE_CA);
 	put(writer, "node_guid", "%s", grouped(text, &attr->node_guid, sizeof(attr->node_guid)));
 	put(writer, "sys_image_guid", "%s",
 	    grouped(text, &attr->sys_image_guid, sizeof(attr->sys_image_guid)));
@@ -350,7 +355,8 @@ static int write_view(struct view *view)
 		take_readings(node, view->shown[device]);
 		write_readings(&writer, device, view->shown[device]);
 		write_verbs_device(&writer, device);
-		write_mad_device(&writer, device);
+		if (!node_is_rnic(node))
+			write_mad_device(&writer, device);
 	}
 	sys_close(writer.root);
 	return writer.error;

@@ -4,6 +4,7 @@
 
 #include "agent/cma_notes.h"
 #include "agent/iwarp_connection.h"
+#include "agent/iwarp_refusals.h"
 
 union body {
 	struct rdma_ucm_create_id create;
@@ -370,9 +371,9 @@ static int call_file(struct file *file, struct file_call *call)
 	request.extra = (const char *)(header + 1) + header->in;
 	request.extra_length = call->in_length - sizeof(*header) - header->in;
 	cma_notes_begin(call, header->cmd);
-	int error = find_subject(&request, command) ?: command->run(&request);
+	int error = find_subject(&request, command) ?: iwarp_check_command(request.id, header->cmd) ?: command->run(&request);
 
-	cma_notes_end(request.id, error);
+	cma_notes_end(request.id, iwarp_note_refusal(call) ? 0 : error);
 	return error;
 }
 

@@ -298,6 +298,8 @@ static int umad_call(struct file *file, struct file_call *call)
 
 static int umad_open(struct file *file, unsigned int device)
 {
+	if (file->adapters.link == LINK_IWARP)
+		return -ENOENT;
 	struct umad *umad = calloc(1, sizeof(*umad));
 
 	if (!umad)

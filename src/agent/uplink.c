@@ -25,19 +25,17 @@ static uint64_t guid_for(const struct node *node, const union ibv_gid *address)
 
 static void take_identity(struct node *node, const struct interface *interface)
 {
-	uint64_t guid = guid_for(node, &interface->addresses[0]);
-
-	node->device.node_guid = guid;
-	node->device.sys_image_guid = guid;
-	node->gids[0].global.interface_id = guid;
+	node_set_guid(node, guid_for(node, &interface->addresses[0]));
+	memcpy(node->interface, interface->name, sizeof(node->interface));
+	node->interface_index = interface->index;
+	node->gids[1] = interface->addresses[0];
+	if (node_is_rnic(node))
+		return;
 	for (unsigned int i = interface->count; i-- > 0;) {
 		if (gid_is_link_local(&interface->addresses[i]))
 			node->gids[0] = interface->addresses[i];
 	}
-	node->gids[1] = interface->addresses[0];
 	node->gids[3] = interface->addresses[0];
-	memcpy(node->interface, interface->name, sizeof(node->interface));
-	node->interface_index = interface->index;
 }
 
 static void list_further_addresses(struct node *node, const struct interface *interface)

@@ -14,6 +14,9 @@ enum {
 	NAMES_TEXT = DISTURBANCE_COUNT * 16,
 	/* A seed of our choosing is short enough to type. */
 	RANDOM_SEEDS = 1000000,
+	/* The others act on packets or on the step to RTR, and iWARP has neither. */
+	IWARP_DISTURBANCES = DISTURBANCE_BIT(DISTURB_LATE_ARM) |
+			     DISTURBANCE_BIT(DISTURB_SLOW_RECV) | DISTURBANCE_BIT(DISTURB_LATE_CM),
 };
 
 static const char *name_all(uint32_t set, const char *between, char text[NAMES_TEXT])
@@ -96,6 +99,29 @@ static int add_faults(struct rule_list *faults, const struct option_list *given,
 	return 0;
 }
 
+uint32_t mischief_disturbances(uint64_t seed, enum link_type link)
+{
+	uint32_t set = disturbances_for_seed(seed);
+
+	return link == LINK_IWARP ? (set & IWARP_DISTURBANCES) ?: IWARP_DISTURBANCES : set;
+}
+
+/* What was asked for by name must have an effect. What is inherited from a hunt is narrowed. */
+static int fit_to_iwarp(struct mischief *mischief, bool named, struct reason *reason)
+{
+	char useless[NAMES_TEXT], useful[NAMES_TEXT];
+
+	if (mischief->faults.count)
+		return rule_refuse_on_iwarp(&mischief->faults.rules[0], reason);
+	if (named && (mischief->shake & ~IWARP_DISTURBANCES))
+		return reason_set(reason, -EINVAL,
+				  "iWARP cannot be disturbed by %s: choose from %s",
+				  name_all(mischief->shake & ~IWARP_DISTURBANCES, ", ", useless),
+				  name_all(IWARP_DISTURBANCES, ", ", useful));
+	mischief->shake &= IWARP_DISTURBANCES;
+	return 0;
+}
+
 int mischief_choose(struct mischief *mischief, const struct options *options,
 		    const struct choice *choice, struct reason *reason)
 {
@@ -105,16 +131,18 @@ int mischief_choose(struct mischief *mischief, const struct options *options,
 		return -EINVAL;
 	bool said = choice->outer_run && mischief->seed_matters && !options->seed &&
 		    (mischief->shake || mischief->faults.count);
+	enum link_type link = choice->settings.adapters.link;
 
 	if (choice->same_fabric && choice->outer_run)
 		mischief->applied_outside = mischief->faults.count;
 	if (options->seed && mischief_parse_seed(&mischief->seed, options->seed, reason))
 		return -EINVAL;
 	if (options->shake)
-		mischief->shake = disturbances_for_seed(mischief->seed);
+		mischief->shake = mischief_disturbances(mischief->seed, link);
 	if ((options->disturb &&
 	     mischief_parse_disturbances(&mischief->shake, options->disturb, reason)) ||
-	    add_faults(&mischief->faults, &options->faults, reason))
+	    add_faults(&mischief->faults, &options->faults, reason) ||
+	    (link == LINK_IWARP && fit_to_iwarp(mischief, options->disturb, reason)))
 		return -EINVAL;
 	bool active = mischief->shake || mischief->faults.count;
 

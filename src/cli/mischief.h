@@ -4,6 +4,7 @@
 #include "cli/environment.h"
 #include "cli/fabric.h"
 #include "rpc/rule.h"
+#include "wire/link_type.h"
 
 struct mischief {
 	uint64_t seed;
@@ -27,3 +28,6 @@ int mischief_parse_disturbances(uint32_t *set, const char *text, struct reason *
 /* Sets SOFTHCA_SEED, SOFTHCA_FAULTS and SOFTHCA_SHAKE, for the runs inside. */
 int mischief_export(const struct mischief *mischief, struct environment *environment,
 		    struct reason *reason);
+
+/* The set that `--shake` uses under this seed on this link. It is never empty. */
+uint32_t mischief_disturbances(uint64_t seed, enum link_type link);

@@ -34,9 +34,9 @@ static const struct option_spec specs[OPTION_IDS] = {
 			     "a new fabric that nobody else uses" },
 	[OPTION_NODE] = { "node", "N[,M...]", FIELD(nodes),
 			  "which adapters, 1 to 254 (default 1): LID N, address 127.0.0.N" },
-	[OPTION_LINK] = { "link", "ib|roce", FIELD(link), "what the ports are (default ib)" },
+	[OPTION_LINK] = { "link", "ib|roce|iwarp", FIELD(link), "what the ports are (default ib)" },
 	[OPTION_NET] = { "net", "IFACE|ADDRESS", FIELD(net),
-			 "put the port on a real network, as RoCEv2 on UDP port 4791" },
+			 "put the port on a network: RoCEv2 on UDP port 4791, or iWARP on TCP" },
 	[OPTION_PROFILE] = { "profile", "NAME", FIELD(profile),
 			     "a real card's limits and missing features: cx3, cx6, e810 or rxe" },
 	[OPTION_REPORT] = { "report", "FILE", FIELD(report), "write the findings as JSON lines" },
@@ -194,6 +194,6 @@ void options_print_help(const struct command *command)
 		if (!spec->help)
 			continue;
 		snprintf(name, sizeof(name), "--%s %s", spec->name, spec->value ? spec->value : "");
-		printf("  %3s %-19s %s\n", spec->letter ? letter : "", name, spec->help);
+		printf("  %3s %-20s %s\n", spec->letter ? letter : "", name, spec->help);
 	}
 }

@@ -35,6 +35,7 @@ struct hunt {
 	uint64_t passed;
 	/* From --disturb, or 0 to let each seed choose. */
 	uint32_t disturbances;
+	enum link_type link;
 	uint64_t longest_pass;
 	/* The findings of the first run that passed with a warning, or NULL. */
 	char *warnings;
@@ -91,6 +92,7 @@ static int prepare(struct hunt *hunt, const struct options *options, struct reas
 		return -EINVAL;
 	hunt->plan.seed = options->seed ? mischief.seed : 1;
 	hunt->disturbances = options->disturb ? mischief.shake : 0;
+	hunt->link = choice.settings.adapters.link;
 	hunt->report = report_open(&wanted, reason);
 	return hunt->report ? 0 : -EINVAL;
 }
@@ -131,7 +133,7 @@ static int search(struct hunt *hunt, struct trial *trial, struct reason *reason)
 {
 	for (;; hunt->plan.seed++) {
 		hunt->plan.disturbances =
-			hunt->disturbances ?: disturbances_for_seed(hunt->plan.seed);
+			hunt->disturbances ?: mischief_disturbances(hunt->plan.seed, hunt->link);
 		show_progress(hunt);
 		int error = trial_run(trial, &hunt->plan, reason);
 

@@ -274,3 +274,11 @@ void rules_format(const struct rule_list *list, size_t first, char text[RULE_LIS
 	for (size_t i = first; i < list->count; i++)
 		text = stpcpy(stpcpy(text, i > first ? ";" : ""), list->rules[i].text);
 }
+
+int rule_refuse_on_iwarp(const struct rule *rule, struct reason *reason)
+{
+	return reason_set(reason, -EOPNOTSUPP,
+			  "'%s' harms packets, but iWARP runs on a reliable stream, which hides "
+			  "that; use `softhca fault add` with error or remove, or `softhca port`",
+			  rule->text);
+}

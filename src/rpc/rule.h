@@ -64,6 +64,9 @@ static inline bool rule_happens_once(const struct rule *rule)
 	return rule->action >= RULE_ERROR;
 }
 
+/* Returns -EOPNOTSUPP, with the reason why a rule that harms packets cannot work on iWARP. */
+int rule_refuse_on_iwarp(const struct rule *rule, struct reason *reason);
+
 /*
  * Appends the rules in `text`, which semicolons or line ends separate. Returns 0, or -EINVAL with a
  * reason that names the word at fault.

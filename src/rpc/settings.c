@@ -145,6 +145,12 @@ uint64_t settings_network_namespace(void)
 
 int settings_check_profile(const struct adapters *adapters, struct reason *reason)
 {
+	if (adapters->link == LINK_IWARP && adapters->profile != CARD_NONE &&
+	    adapters->profile != CARD_E810)
+		return reason_set(
+			reason, -EINVAL,
+			"the profile %s has no iWARP; use --profile e810, or another --link",
+			card_name(adapters->profile));
 	if (adapters->link != LINK_IB || card_has_infiniband(adapters->profile))
 		return 0;
 	return reason_set(reason, -EINVAL,

@@ -50,6 +50,8 @@ static struct ibv_ah *create_ah(const struct call *call, struct user_pd *pd,
 	struct user_context *context = pd->handle.context;
 	int error = handle_check(call, &pd->handle);
 
+	if (!error && node_is_rnic(context->node))
+		error = refuse_on_iwarp(call, "address handles");
 	if (error)
 		return as_null(error);
 	struct user_ah *ah = handle_allocate(call, sizeof(*ah));
@@ -124,6 +126,8 @@ static int address_sender(const struct call *call, struct user_context *context,
 
 	if (error)
 		return error;
+	if (node_is_rnic(context->node))
+		return refuse_on_iwarp(call, "address handles");
 	if (port != NODE_PORT)
 		return refuse_invalid(call, "port_num is %u, but the only port is %d", port,
 				      NODE_PORT);

@@ -259,9 +259,11 @@ int builder_check(const struct call *call, const struct node *node, enum ibv_qp_
 	for (unsigned int opcode = 0; opcode < 64; opcode++) {
 		if ((flags >> opcode & 1) && !sends_support(node, type, opcode))
 			return refuse_feature(call,
-					      "a QP of type %s on this device cannot have the bit "
+					      "a QP of type %s on this %s cannot have the bit "
 					      "%#" PRIx64 " of send_ops_flags",
-					      qp_type_name(type), UINT64_C(1) << opcode);
+					      qp_type_name(type),
+					      node_is_rnic(node) ? "iWARP device" : "device",
+					      UINT64_C(1) << opcode);
 	}
 	return 0;
 }

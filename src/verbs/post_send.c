@@ -47,9 +47,16 @@ static const struct opcode opcodes[] = {
 	       PACKET_SOLICITED),
 };
 
+static inline bool iwarp_lacks(const struct opcode *opcode)
+{
+	return operation_is_atomic(opcode->operation) || (opcode->flags & PACKET_IMMEDIATE);
+}
+
 bool sends_support(const struct node *node, enum ibv_qp_type type, enum ibv_wr_opcode opcode)
 {
 	if ((size_t)opcode >= ARRAY_SIZE(opcodes) || !(opcodes[opcode].types & 1U << type))
+		return false;
+	if (node_is_rnic(node) && iwarp_lacks(&opcodes[opcode]))
 		return false;
 	if (operation_is_atomic(opcodes[opcode].operation))
 		return node->device.atomic_cap != IBV_ATOMIC_NONE;
@@ -83,15 +90,19 @@ static inline enum flaw check_content(const struct user_qp *qp, const struct ibv
 				      uint64_t length)
 {
 	enum operation operation = opcodes[request->opcode].operation;
+	const struct node *node = qp->handle.context->node;
 
+	if (unlikely(iwarp_lacks(&opcodes[request->opcode]) && node_is_rnic(node)))
+		return FLAW_NOT_ON_IWARP;
+	if (unlikely(operation == OP_READ && request->num_sge > node->device.max_sge_rd))
+		return FLAW_READ_SGES;
 	if (request->send_flags & IBV_SEND_INLINE) {
 		if (unlikely(operation_reads(operation)))
 			return FLAW_INLINE_OPCODE;
 		if (unlikely(length > qp->shared->max_inline))
 			return FLAW_INLINE_SIZE;
 	}
-	if (unlikely(operation_is_atomic(operation) &&
-		     qp->handle.context->node->device.atomic_cap == IBV_ATOMIC_NONE))
+	if (unlikely(operation_is_atomic(operation) && node->device.atomic_cap == IBV_ATOMIC_NONE))
 		return FLAW_NO_ATOMICS;
 	if (unlikely(operation_is_atomic(operation) && length != ATOMIC_BYTES))
 		return FLAW_ATOMIC_SIZE;
@@ -99,7 +110,7 @@ static inline enum flaw check_content(const struct user_qp *qp, const struct ibv
 		const struct user_ah *ah = user_ah(request->wr.ud.ah);
 
 		if (unlikely(!ah || !handle_is_ours(&ah->handle) ||
-			     ah->handle.context->node != qp->handle.context->node))
+			     ah->handle.context->node != node))
 			return FLAW_AH;
 	}
 	return FLAW_NONE;
@@ -311,6 +322,15 @@ COLD int sends_refuse(struct user_qp *user, const char *verb, const struct posti
 		return refuse(&call, REFUSAL(UNSUPPORTED, EINVAL, 0),
 			      "the device cannot do %s: its atomic_cap is IBV_ATOMIC_NONE",
 			      opcodes[request->opcode].name);
+	case FLAW_NOT_ON_IWARP:
+		return refuse(&call, REFUSAL(UNSUPPORTED, EINVAL, 0),
+			      "iWARP has no atomics and no immediate data, so it cannot do %s",
+			      opcodes[request->opcode].name);
+	case FLAW_READ_SGES:
+		return refuse(
+			&call, REFUSAL(UNSUPPORTED, EINVAL, 0),
+			"num_sge is %d, but on iWARP a READ has one destination: max_sge_rd is 1",
+			request->num_sge);
 	case FLAW_ATOMIC_SIZE:
 		return refuse_invalid(&call, "an atomic needs 8 bytes in sg_list, not %" PRIu64,
 				      length_of(request));

@@ -78,8 +78,8 @@ EXPORT int ibv_modify_qp(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int ma
 
 	if (error)
 		return as_errno(error);
-	/* On iWARP, SQD stands for closing, which flushes the QP. */
-	if (node_of(&qp->shared->object)->link == LINK_IWARP && (mask & IBV_QP_STATE) &&
+	/* On iWARP, rdma_disconnect asks for SQD. It stands for closing, which flushes the QP. */
+	if (node_is_rnic(node_of(&qp->shared->object)) && mask == IBV_QP_STATE &&
 	    attr->qp_state == IBV_QPS_SQD)
 		return as_errno(modify_qp(
 			&call, qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE));

@@ -188,6 +188,8 @@ static int check_iwarp_mask(const struct call *call, enum ibv_qp_state from, enu
 	int excess = mask & ~(IBV_QP_STATE | IBV_QP_CUR_STATE | INIT_CONNECTED);
 	char names[180];
 
+	if (to == IBV_QPS_SQD)
+		return refuse_on_iwarp(call, "draining: IBV_QPS_SQD, given alone, closes the QP");
 	if (to != from && (to == IBV_QPS_RTS || !find_transition(from, to)))
 		return refuse_invalid(call,
 				      "on iWARP a QP cannot be moved from %s to %s; only "
@@ -213,7 +215,7 @@ static int check_ranges(const struct call *call, const struct node *node,
 	} ranges[] = {
 		{ IBV_QP_PORT, "port_num", attr->port_num, NODE_PORT, NODE_PORT },
 		{ IBV_QP_PKEY_INDEX, "pkey_index", attr->pkey_index, 0,
-		  node->port.pkey_tbl_len - 1 },
+		  (node->port.pkey_tbl_len ?: 1) - 1 },
 		{ IBV_QP_PATH_MTU, "path_mtu, an enum ibv_mtu,", attr->path_mtu, IBV_MTU_256,
 		  node->port.max_mtu },
 		{ IBV_QP_TIMEOUT, "timeout", attr->timeout, 0, MAX_TIMER_CODE },

@@ -198,6 +198,9 @@ static struct ibv_qp *create_qp(const struct call *call, struct user_context *co
 {
 	int error = check_features(call, given);
 
+	if (!error && node_is_rnic(context->node) && given->qp_type != IBV_QPT_RC)
+		error = refuse_feature(call, "iWARP has no QPs of type %s, only RC",
+				       qp_type_name(given->qp_type));
 	if (!error && !has_receive_cq(given->qp_type) &&
 	    !(context->node->device.device_cap_flags & IBV_DEVICE_XRC))
 		error = refuse_feature(call, "the device has no XRC");

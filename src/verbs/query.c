@@ -201,6 +201,8 @@ EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index, 
 	const struct node *node = node_behind(context);
 	int error = check_port(&call, context, port);
 
+	if (!error && node_is_rnic(node))
+		error = refuse_on_iwarp(&call, "P_Keys");
 	if (!error && (index < 0 || index >= node->port.pkey_tbl_len))
 		error = refuse_invalid(&call, "the index is %d, but the P_Key table has %u entries",
 				       index, node->port.pkey_tbl_len);
@@ -215,6 +217,8 @@ EXPORT int ibv_get_pkey_index(struct ibv_context *context, uint8_t port, __be16 
 	const struct node *node = node_behind(context);
 	int error = check_port(&call, context, port);
 
+	if (!error && node_is_rnic(node))
+		error = refuse_on_iwarp(&call, "P_Keys");
 	if (error)
 		return as_minus_one(error);
 	for (int index = 0; index < node->port.pkey_tbl_len; index++) {

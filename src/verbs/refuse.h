@@ -36,6 +36,7 @@ int refuse(const struct call *call, const struct refusal *refusal, const char *f
 
 #define refuse_invalid(call, ...) refuse(call, REFUSAL(BAD_ATTRIBUTE, EINVAL, 0), __VA_ARGS__)
 #define refuse_feature(call, ...) refuse(call, REFUSAL(UNSUPPORTED, EOPNOTSUPP, 0), __VA_ARGS__)
+#define refuse_on_iwarp(call, what) refuse_feature(call, "iWARP has no %s", what)
 
 /* Returns 0, or refuses a `field` that is above the device's limit, which is called `name`. */
 int refuse_above(const struct call *call, const char *field, uint64_t asked, const char *name,

@@ -31,6 +31,8 @@ struct ibv_xrcd *verbs_open_xrcd(struct ibv_context *ibv_context, struct ibv_xrc
 	struct user_context *context = user_context(ibv_context);
 	int error = handle_check(&call, &context->handle) ?: check_attributes(&call, attr);
 
+	if (!error && node_is_rnic(context->node))
+		error = refuse_on_iwarp(&call, "XRC");
 	if (!error && !(context->node->device.device_cap_flags & IBV_DEVICE_XRC))
 		error = refuse_feature(&call, "the device has no XRC");
 	if (error)
