@@ -27,4 +27,4 @@ else
 	# Long enough to be asked for in pieces.
 	in_both_roles ib_read_bw -F -n 5 -s 1000000 -x 1
 fi
-run_cases rxe
+run_cases rxe roce

@@ -1,8 +1,8 @@
 #!/bin/bash
 # One side of every case. tools/reference-vm runs it, and provides mark, await and $EXCHANGE.
-# usage: side.sh FOLDER SECONDS_FOR_A_CASE kernel | softhca nobody|self
+# usage: side.sh FOLDER SECONDS_FOR_A_CASE LINK kernel | softhca nobody|self
 set -uo pipefail
-folder=$1 limit=$2 side=$3 user=${4:-self}
+folder=$1 limit=$2 link=$3 side=$4 user=${5:-self}
 declare -A address=([softhca]=192.0.2.1 [kernel]=192.0.2.2)
 declare -A other=([softhca]=kernel [kernel]=softhca)
 softhca=("$folder/user/bin/softhca")
@@ -31,7 +31,7 @@ listens() {
 start() {
 	local wrapper=()
 	[[ $side == kernel ]] || wrapper=("${softhca[@]}" run "${fabric[@]}" --net "${address[softhca]}"
-		--strict --report "$folder/user/$number.jsonl" --)
+		--link "$link" --strict --report "$folder/user/$number.jsonl" --)
 	timeout -k 2 "$limit" "${wrapper[@]}" "$@" -p "$port" </dev/null \
 		>"$EXCHANGE/$number.$side.log" 2>&1 &
 	job=$!

@@ -54,9 +54,9 @@ judge_cases() {
 	echo "$number cases passed"
 }
 
-# run_cases rxe|siw
+# run_cases rxe|siw roce|iwarp
 run_cases() {
-	local status=0 side=(bash "$SUPPORT/side.sh" "$TMP" "$SECONDS_FOR_A_CASE") user=self
+	local status=0 side=(bash "$SUPPORT/side.sh" "$TMP" "$SECONDS_FOR_A_CASE" "$2") user=self
 	need_virtual_machine
 	stage_softhca
 	((EUID != 0)) || user=nobody
