@@ -10,6 +10,7 @@
 #   net/*.sh            fabrics joined by --net, in network namespaces or on loopback
 #   stacks/*.sh         whole stacks such as UCX and MPI, with the link as the argument
 #   fuzz/NAME.c         libFuzzer targets for `./dev fuzz`, with further sources in fuzz/NAME/
+#   fuzz/seeded/        the same rigs under seeded inputs, as ordinary tests
 #   interop/*.sh        against the kernel's drivers in a virtual machine, for `./dev interop`
 #
 # A test that exits 77 is skipped, after a line "SKIP: reason".
@@ -154,7 +155,17 @@ foreach(source ${targets})
   target_compile_options(fuzz_${name} PRIVATE -idirafter${here})
   target_link_libraries(fuzz_${name} PRIVATE agent explain)
 endforeach()
-target_link_options(fuzz_packets PRIVATE LINKER:--wrap=sys_call,--wrap=sys_random,--wrap=clock_now)
+file(GLOB rig CONFIGURE_DEPENDS ${here}/fuzz/packets/*.c)
+file(GLOB session CONFIGURE_DEPENDS ${here}/fuzz/stream/*.c)
+target_sources(fuzz_stream PRIVATE ${rig})
+add_executable(splits fuzz/seeded/splits.c ${session} ${rig})
+target_compile_options(splits PRIVATE -idirafter${here})
+target_link_libraries(splits PRIVATE agent)
+set_target_properties(splits PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${SOFTHCA_USE_LTO})
+register(unit splits 120 $<TARGET_FILE:splits>)
+foreach(target fuzz_packets fuzz_stream splits)
+  target_link_options(${target} PRIVATE LINKER:--wrap=sys_call,--wrap=sys_random,--wrap=clock_now)
+endforeach()
 
 file(GLOB scripts CONFIGURE_DEPENDS ${here}/stock/*.sh)
 foreach(script ${scripts})

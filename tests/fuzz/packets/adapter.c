@@ -175,6 +175,14 @@ static void connect_qp(struct qp *qp)
 	require(qp->route.remote);
 }
 
+static void reconnect(struct qp *qp)
+{
+	rig_settle();
+	move_to(qp, IBV_QPS_RESET, IBV_QP_STATE);
+	outbound_settle(&rig.poller.io, qp);
+	connect_qp(qp);
+}
+
 void rig_change_state(struct qp *qp, struct choices *choices)
 {
 	enum ibv_qp_state state = qp_state(qp);
@@ -184,11 +192,14 @@ void rig_change_state(struct qp *qp, struct choices *choices)
 	} else if (state == IBV_QPS_RTS || state == IBV_QPS_SQD) {
 		move_to(qp, state == IBV_QPS_RTS ? IBV_QPS_SQD : IBV_QPS_RTS, IBV_QP_STATE);
 	} else {
-		rig_settle();
-		move_to(qp, IBV_QPS_RESET, IBV_QP_STATE);
-		outbound_settle(&rig.poller.io, qp);
-		connect_qp(qp);
+		reconnect(qp);
 	}
+}
+
+void rig_turn_to_iwarp(struct qp *qp)
+{
+	reconnect(qp);
+	qp->route.link = LINK_IWARP;
 }
 
 /* The last entry ends where its area does, so that one byte too many meets a guard. */
@@ -258,7 +269,8 @@ static void post_send(struct qp *qp, enum operation operation, uint32_t length, 
 	if (qp->service == SERVICE_UD)
 		wqe->datagram.route = qp->route;
 	qp->sends.posted++;
-	progress_send(&rig.poller, qp);
+	if (qp->route.link != LINK_IWARP)
+		progress_send(&rig.poller, qp);
 }
 
 void rig_post_send(struct qp *qp, struct choices *choices)
@@ -268,6 +280,22 @@ void rig_post_send(struct qp *qp, struct choices *choices)
 
 	length += length >= UINT16_MAX - 255 ? AREA_BYTES - UINT16_MAX : 0;
 	post_send(qp, operation, length, 1 + choose(choices, SGES));
+}
+
+/* A READ has one entry, which the peer may write. */
+void rig_post_iwarp_send(struct qp *qp, struct choices *choices)
+{
+	static const enum operation operations[] = { OP_READ,  OP_READ, OP_SEND,
+						     OP_WRITE, OP_BIND, OP_INVALIDATE };
+	enum operation operation = operations[choose(choices, ARRAY_SIZE(operations))];
+	struct send_wqe *wqe = send_wqe_at(qp, qp->sends.posted);
+	const struct region *open = rig.regions[AREA_OPEN];
+	uint32_t length = take(choices, 2);
+
+	post_send(qp, operation, length, operation == OP_READ ? 1 : SGES);
+	if (operation == OP_READ)
+		wqe->list[0] =
+			(struct ibv_sge){ open->iova + AREA_BYTES - length, length, open->lkey };
 }
 
 static void start_work(void)

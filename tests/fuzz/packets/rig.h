@@ -78,6 +78,9 @@ void rig_reset(void);
 void rig_post_send(struct qp *qp, struct choices *choices);
 void rig_post_receive(struct qp *qp, struct choices *choices);
 void rig_change_state(struct qp *qp, struct choices *choices);
+/* Makes an RC QP iWARP's until the next reset, with empty queues. The caller does its work. */
+void rig_turn_to_iwarp(struct qp *qp);
+void rig_post_iwarp_send(struct qp *qp, struct choices *choices);
 /* Has the batch on offer read and delivered, by the agent alone or first by a poller. */
 void rig_receive(bool polls);
 /* Does the agent's work and polls the completions. */

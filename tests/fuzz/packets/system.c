@@ -82,11 +82,13 @@ static long receive(int fd, struct msghdr *message)
 
 static long transmit(const struct msghdr *message)
 {
-	const struct iovec *batch = message->msg_iov;
+	size_t length = 0;
 
-	require(batch->iov_len >= BTH_BYTES + ICRC_BYTES && batch->iov_len <= NET_BATCH_BYTES);
-	require(batch->iov_len % 4 == 0);
-	return (long)batch->iov_len;
+	for (size_t i = 0; i < message->msg_iovlen; i++)
+		length += message->msg_iov[i].iov_len;
+	require(length >= BTH_BYTES + ICRC_BYTES && length <= NET_BATCH_BYTES);
+	require(length % 4 == 0);
+	return (long)length;
 }
 
 long fake_call(long number, long a, long b, long c, long d, long e, long f)
