@@ -142,6 +142,26 @@ void capture_add(struct capture *capture, const struct packet *burst, const uint
 		capture_flush(capture);
 }
 
+void capture_add_tcp(struct capture *capture, const struct route *route,
+		     const struct tcp_segment *segment, const uint8_t *payload)
+{
+	struct timespec time;
+
+	if (capture->watch.fd < 0 || route->link != capture->link)
+		return;
+	if (capture->used == 0)
+		timer_set(&capture->timer, clock_now() + FLUSH_DELAY);
+	if (!make_room(capture, TCP_RECORD_OVERHEAD + segment->length)) {
+		give_up(capture, ENOMEM);
+		return;
+	}
+	clock_gettime(CLOCK_REALTIME, &time);
+	capture->used += pcap_build_tcp_record(route, segment, payload, &time,
+					       capture->buffer + capture->used);
+	if (capture->used >= FLUSH_BYTES && !capture->watch.added)
+		capture_flush(capture);
+}
+
 bool capture_is_behind(const struct capture *capture)
 {
 	return capture->used - capture->written > BEHIND_BYTES;

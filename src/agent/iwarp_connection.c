@@ -78,6 +78,7 @@ static void let_go_of_qp(struct iwarp_connection *connection)
 
 void iwarp_connection_free(struct iwarp_connection *connection)
 {
+	tap_stream_close(connection);
 	let_go_of_qp(connection);
 	if (connection->id)
 		connection->id->iwarp = NULL;
@@ -325,6 +326,7 @@ static void work_closing(struct iwarp_connection *connection)
 	stream_flush(stream);
 	if (!stream_length(&stream->out) && !connection->has_shut_down) {
 		shutdown(stream->watch.fd, SHUT_WR);
+		tap_stream_close(connection);
 		connection->has_shut_down = true;
 	}
 	if (!stream->ended || !connection->has_shut_down) {

@@ -21,6 +21,13 @@ enum iwarp_phase {
 	IWARP_CLOSING,
 };
 
+/* The TCP connection that captures show. Index 0 is for what leaves, and 1 for what arrives. */
+struct iwarp_trace {
+	uint32_t next[2];
+	bool open[2];
+	uint32_t peer_process;
+};
+
 struct iwarp_connection {
 	struct stream stream;
 	/* The end of the phase's patience; while established, the time to try a lock again. */
@@ -50,6 +57,7 @@ struct iwarp_connection {
 	bool leaving;
 	bool has_shut_down;
 	struct rdmap rdmap;
+	struct iwarp_trace trace;
 	LIST_ENTRY(iwarp_connection) link;
 };
 

@@ -90,18 +90,15 @@ static int check_page(const struct options *options, const struct captures *capt
 	return 0;
 }
 
-/* Returns the time of the first frame. `openings` may be NULL. */
-static uint64_t read_frames(struct reader *reader, struct story *story, struct openings *openings)
+/* `openings` may be NULL. */
+static void read_frames(struct reader *reader, struct story *story, struct openings *openings)
 {
 	struct progress_bar bar = progress_bar_start();
 	const struct frame *frame;
-	uint64_t origin = 0;
 
 	for (uint64_t count = 0; reader_next(reader, &frame) > 0; count++) {
-		if (!count)
-			origin = frame->time;
 		story_feed(story, frame);
-		if (openings)
+		if (openings && !frame->is_tcp)
 			openings_feed(openings, frame);
 		if (count % FRAMES_PER_UPDATE == 0) {
 			struct reader_progress progress = reader_progress(reader);
@@ -111,7 +108,6 @@ static uint64_t read_frames(struct reader *reader, struct story *story, struct o
 	}
 	story_finish(story);
 	progress_bar_erase(&bar);
-	return origin;
 }
 
 static void say_remark(void *context UNUSED, const char *file, const char *text)
@@ -169,7 +165,8 @@ static bool present(const struct options *options, const struct account *account
 static int explain(const struct options *options, struct reader *reader, struct story *story,
 		   struct openings *openings)
 {
-	struct account account = { reader, story, .origin = read_frames(reader, story, openings) };
+	read_frames(reader, story, openings);
+	struct account account = { reader, story, .origin = story_start(story) };
 	const char *error = reader_error(reader);
 	bool presented = true;
 
@@ -215,10 +212,9 @@ const struct command explain_command = {
 	.reads_files = true,
 	.summary = "diagnose a packet capture from any adapter",
 	.description =
-		"Sums up the InfiniBand and RoCE conversations in pcap or pcapng files, gzipped "
-		"or\n"
-		"not, and shows each finding with the packets around it. Several files are one\n"
-		"story, such as one from each node. `-`, or no name, is standard input.\n"
+		"Sums up the InfiniBand, RoCE and iWARP conversations in pcap or pcapng files,\n"
+		"gzipped or not, and shows each finding with the packets around it. Several files\n"
+		"are one story, such as one from each node. `-`, or no name, is standard input.\n"
 		"Exits 1 if a finding is an error, 2 if a file is unreadable, 125 when softhca\n"
 		"fails, and otherwise 0.",
 	.options = { OPTION_JSON, OPTION_HTML, OPTION_HELP },

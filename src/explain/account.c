@@ -20,8 +20,6 @@ static const struct {
 	  "left out as malformed, with lengths that contradict each other" },
 	{ offsetof(struct capture_statistics, unknown_opcodes),
 	  "left out, with an opcode that softhca does not decode" },
-	{ offsetof(struct capture_statistics, iwarp),
-	  "of iWARP left out: softhca explains InfiniBand and RoCE" },
 	{ offsetof(struct capture_statistics, congestion_notifications),
 	  "with a congestion notification (CNP): the network asked a sender to slow down" },
 };
@@ -35,13 +33,19 @@ uint64_t traffic_naks(const struct traffic *traffic)
 	return sum;
 }
 
+uint64_t account_packets(const struct account *account, size_t file)
+{
+	return reader_statistics(account->reader, file)->frames +
+	       story_iwarp_packets(account->story, file);
+}
+
 void account_add_up(struct account *account)
 {
 	const struct conversation *conversation;
 	const struct incident *incident;
 
 	for (size_t i = 0; i < reader_file_count(account->reader); i++)
-		account->frames += reader_statistics(account->reader, i)->frames;
+		account->frames += account_packets(account, i);
 	for (size_t i = 0; (incident = story_incident(account->story, i)); i++)
 		account->findings[incident->standing.severity]++;
 	while ((conversation = story_conversation(account->story, account->conversations))) {
@@ -67,7 +71,7 @@ struct phrase account_verdict(const struct account *account)
 	if (reader_error(account->reader))
 		add_item(&verdict, phrase("not read to the end"));
 	else if (!account->frames)
-		add_item(&verdict, phrase("no InfiniBand or RoCE packet, so nothing to explain"));
+		add_item(&verdict, phrase("no RDMA packet, so nothing to explain"));
 	else if (!findings[SEVERITY_ERROR] && !findings[SEVERITY_WARNING])
 		add_item(&verdict, phrase("no error or warning in these packets"));
 	for (int severity = SEVERITIES - 1; severity >= 0; severity--)
@@ -82,16 +86,17 @@ static uint64_t remark_count(const struct capture_statistics *counts, size_t rem
 	return *(const uint64_t *)((const char *)counts + count_remarks[remark].field);
 }
 
-static void give_file_remarks(const struct reader *reader, size_t file, remark_taker *take,
+static void give_file_remarks(const struct account *account, size_t file, remark_taker *take,
 			      void *context)
 {
+	const struct reader *reader = account->reader;
 	const struct capture_statistics *counts = reader_statistics(reader, file);
 	const char *name = reader_file_name(reader, file);
 
 	if (counts->last_record_cut)
 		take(context, name,
 		     "warning: the last record is cut short; all before it were used");
-	if (!counts->frames && !reader_error(reader))
+	if (!account_packets(account, file) && !reader_error(reader))
 		take(context, name,
 		     phrase("holds no RDMA packet that can be explained, in %s",
 			    quantity_of(counts->records, "record").text)
@@ -122,7 +127,7 @@ void account_give_remarks(const struct account *account, remark_taker *take, voi
 	const struct remark *remark;
 
 	for (size_t file = 0; file < reader_file_count(account->reader); file++)
-		give_file_remarks(account->reader, file, take, context);
+		give_file_remarks(account, file, take, context);
 	if (is_silent(account))
 		take(context, NULL,
 		     "if a program did post sends, either they never left, as when its QP is not "
@@ -236,14 +241,15 @@ struct phrase traffic_round_trips(const struct traffic *traffic)
 
 struct phrase conversation_outline(const struct conversation *conversation)
 {
-	struct phrase outline = phrase("%s", service_label(conversation->service));
+	struct phrase outline =
+		phrase("%s", conversation->stream ? "iWARP" : service_label(conversation->service));
 
 	if (conversation->last_time > conversation->first_time)
 		add_item(&outline,
 			 quantity_time(conversation->last_time - conversation->first_time));
 	if (conversation->pairing == PAIRED_NOT)
 		add_item(&outline, phrase("one direction only"));
-	else if (conversation->pairing != PAIRED_BY_DATAGRAM)
+	else if (conversation->pairing != PAIRED_BY_DATAGRAM && !conversation->stream)
 		add_item(&outline, phrase("paired %s", pairing_name(conversation->pairing)));
 	return outline;
 }

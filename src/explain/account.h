@@ -28,6 +28,9 @@ struct ladder {
 /* `file` is NULL for a remark about all the captures. */
 typedef void remark_taker(void *context, const char *file, const char *text);
 
+/* The RDMA packets in one file. */
+uint64_t account_packets(const struct account *account, size_t file);
+
 /* Call it once the story is finished. */
 void account_add_up(struct account *account);
 

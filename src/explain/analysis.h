@@ -2,10 +2,11 @@
 #pragma once
 
 #include "explain/flow.h"
+#include "explain/streams.h"
 
 enum {
 	INCIDENTS_MOST = 200,
-	REMARKS_MOST = 16,
+	REMARKS_MOST = 20,
 	EXCHANGES = 8192,
 };
 
@@ -15,10 +16,13 @@ struct capture {
 	uint64_t last_time;
 	uint64_t intact;
 	uint64_t damaged;
+	uint64_t iwarp;
 };
 
 struct story {
 	unsigned int file_count;
+	bool started;
+	uint64_t start;
 	struct capture *captures;
 	struct exchange *exchanges;
 	/* Connection requests that ended in another way than those that have a finding. */
@@ -32,7 +36,11 @@ struct story {
 	struct remark remarks[REMARKS_MOST];
 	size_t remark_count;
 	struct flows flows;
+	struct streams streams;
 };
+
+/* An RDMA conversation began at this time. */
+void story_note_start(struct story *story, uint64_t time);
 
 /* exchanges.c: the connection manager's datagrams. The caller frees the table. */
 struct exchange *exchanges_create(void);

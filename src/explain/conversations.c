@@ -65,7 +65,8 @@ void conversations_sum_up(struct story *story)
 {
 	const struct flows *flows = &story->flows;
 
-	story->conversations = calloc(flows->count + 1, sizeof(*story->conversations));
+	story->conversations =
+		calloc(flows->count + story->streams.count + 1, sizeof(*story->conversations));
 	for (uint32_t i = 0; story->conversations && i < flows->count; i++) {
 		const struct flow *flow = flows->all[i];
 		const struct flow *back = flow->stray ? flow->stray : flow->peer;
@@ -76,4 +77,7 @@ void conversations_sum_up(struct story *story)
 			continue;
 		sum_up(&story->conversations[story->conversation_count++], flow, back);
 	}
+	for (size_t i = 0; story->conversations && i < story->streams.count; i++)
+		stream_sum_up(story->streams.iwarp[i],
+			      &story->conversations[story->conversation_count++]);
 }

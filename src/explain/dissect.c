@@ -26,7 +26,6 @@ enum {
 	ERF_ETHERNET_PAD_BYTES = 2,
 	LRH_LENGTH_MASK = 0x7ff,
 	IPV4_FRAGMENT_OFFSET = 0x1fff,
-	TCP_BYTES = 20,
 	OPCODE_CONGESTION_IB = 0x80,
 	OPCODE_CONGESTION_ROCE = 0x81,
 };
@@ -157,25 +156,28 @@ static enum dissection dissect_udp(struct cursor cursor, size_t length, struct c
 	return dissect_transport(cursor, udp_length - UDP_BYTES, covered, frame);
 }
 
-/* iWARP has no port of its own: look for MPA's greeting, or a segment that is one DDP message. */
-static enum dissection dissect_tcp(struct cursor cursor, size_t length)
+static enum dissection dissect_tcp(struct cursor cursor, size_t length, struct frame *frame)
 {
-	static const char greeting[] = "MPA ID Re";
-	const size_t mpa_length_bytes = 2, mpa_crc_bytes = 4;
+	const uint8_t *tcp = cursor.at;
 
 	if (cursor.left < TCP_BYTES)
 		return DISSECTED_UNRELATED;
-	size_t header = (size_t)(cursor.at[12] >> 4) * 4;
+	size_t header = (size_t)(tcp[12] >> 4) * 4;
 
-	if (!pull(&cursor, header) || cursor.left < strlen(greeting))
+	if (header < TCP_BYTES || header > length || !pull(&cursor, header))
 		return DISSECTED_UNRELATED;
-	if (!memcmp(cursor.at, greeting, strlen(greeting)))
-		return DISSECTED_IWARP;
-	size_t framed = round_up(mpa_length_bytes + get_be16(cursor.at), 4) + mpa_crc_bytes;
-	bool versions_are_one = (cursor.at[2] & 0x3f) == 1 && (cursor.at[3] & 0xf0) == 0x40;
-
-	return versions_are_one && header + framed == length ? DISSECTED_IWARP
-							     : DISSECTED_UNRELATED;
+	frame->is_tcp = true;
+	frame->tcp = (struct tcp_segment){
+		.source_port = get_be16(tcp),
+		.destination_port = get_be16(tcp + 2),
+		.sequence = get_be32(tcp + 4),
+		.acknowledged = get_be32(tcp + 8),
+		.length = length - header,
+		.flags = tcp[13],
+	};
+	frame->payload = cursor.at;
+	frame->captured = min_u64(cursor.left, frame->tcp.length);
+	return DISSECTED_TCP;
 }
 
 static void map_ipv4(union ibv_gid *gid, const uint8_t *address)
@@ -198,13 +200,13 @@ static enum dissection dissect_ipv4(struct cursor cursor, struct frame *frame)
 		return DISSECTED_UNRELATED;
 	if (!pull(&cursor, header))
 		return DISSECTED_TOO_SHORT;
-	if (ip[9] == IPPROTO_TCP)
-		return dissect_tcp(cursor, length - header);
 	frame->route.global = true;
 	frame->route.traffic_class = ip[1];
 	frame->route.hop_limit = ip[8];
 	map_ipv4(&frame->route.sgid, ip + 12);
 	map_ipv4(&frame->route.dgid, ip + 16);
+	if (ip[9] == IPPROTO_TCP)
+		return dissect_tcp(cursor, length - header, frame);
 	return dissect_udp(cursor, length - header, (struct covered){ ip, ICRC_IPV4 }, frame);
 }
 
@@ -214,11 +216,11 @@ static enum dissection dissect_ipv6(struct cursor cursor, struct frame *frame)
 
 	if (!ip)
 		return DISSECTED_TOO_SHORT;
-	if (ip[6] == IPPROTO_TCP)
-		return dissect_tcp(cursor, get_be16(ip + 4));
-	if (ip[0] >> 4 != 6 || ip[6] != IPPROTO_UDP)
+	if (ip[0] >> 4 != 6 || (ip[6] != IPPROTO_UDP && ip[6] != IPPROTO_TCP))
 		return DISSECTED_UNRELATED;
 	read_grh(ip, &frame->route);
+	if (ip[6] == IPPROTO_TCP)
+		return dissect_tcp(cursor, get_be16(ip + 4), frame);
 	return dissect_udp(cursor, get_be16(ip + 4), (struct covered){ ip, ICRC_IPV6 }, frame);
 }
 
@@ -332,6 +334,7 @@ enum dissection dissect_record(const struct record *record, struct frame *frame)
 	frame->route = (struct route){ .link = LINK_ROCE };
 	frame->udp_source_port = 0;
 	frame->roce_version = 0;
+	frame->is_tcp = false;
 	for (size_t i = 0; i < ARRAY_SIZE(link_layers); i++)
 		if (link_layers[i].type == record->link_type)
 			return link_layers[i].dissect(cursor, frame);

@@ -11,9 +11,9 @@ enum dissection {
 	DISSECTED_UNKNOWN_OPCODE,
 	DISSECTED_CONGESTION,
 	DISSECTED_MALFORMED,
-	DISSECTED_IWARP,
+	DISSECTED_TCP,
 	DISSECTED_UNKNOWN_LINK,
 };
 
-/* With DISSECTED_FRAME, it has set all of the frame but `file` and `number`. */
+/* With DISSECTED_FRAME or DISSECTED_TCP, it has set all of the frame but `file` and `number`. */
 enum dissection dissect_record(const struct record *record, struct frame *frame);

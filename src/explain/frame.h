@@ -1,7 +1,7 @@
-/* One RDMA packet of a capture, decoded, and the counts of what else a capture held. */
+/* One RDMA packet or TCP segment of a capture, and the counts of what else a capture held. */
 #pragma once
 
-#include "wire/packet.h"
+#include "wire/tcp.h"
 
 enum frame_icrc {
 	FRAME_ICRC_GOOD,
@@ -23,6 +23,9 @@ struct frame {
 	 * `route` points into this frame, so a copy must set it again; its `payload` is NULL.
 	 */
 	struct packet packet;
+	/* It may be iWARP's, and has `tcp` in place of `packet` and `icrc`. */
+	bool is_tcp;
+	struct tcp_segment tcp;
 	/* The first `captured` bytes of the payload, valid until the next frame is read. */
 	const uint8_t *payload;
 	uint32_t captured;
@@ -46,8 +49,8 @@ struct capture_statistics {
 	uint64_t congestion_notifications;
 	/* RDMA whose lengths contradict each other. */
 	uint64_t malformed;
-	/* TCP segments that look like iWARP. */
-	uint64_t iwarp;
+	/* Only a story can tell which of these are iWARP's. */
+	uint64_t tcp;
 	/* Of `frames`, those that the snap length cut after their headers. */
 	uint64_t snapped;
 	/* The file ends in the middle of a record, which is left out. */

@@ -80,8 +80,9 @@ void openings_feed(struct openings *openings, const struct frame *frame)
 {
 	const struct route *route = &frame->route;
 	struct party from = { route->sgid, frame->packet.source_qpn, route->slid, route->link,
-			      true };
-	struct party to = { route->dgid, frame->packet.dest_qpn, route->dlid, route->link, true };
+			      .qpn_known = true };
+	struct party to = { route->dgid, frame->packet.dest_qpn, route->dlid, route->link,
+			    .qpn_known = true };
 	struct direction direction = direction_between(&from, &to, frame->packet.service);
 	uint16_t *slot = &openings->slots[find_slot(openings, &direction)];
 
@@ -127,6 +128,8 @@ static const struct opening *find_opening(const struct openings *openings,
 unsigned int openings_find(const struct openings *openings, const struct conversation *conversation,
 			   struct step steps[OPENING_STEPS])
 {
+	if (conversation->stream)
+		return story_stream_opening(conversation, steps, OPENING_STEPS);
 	const struct opening *sent[2] = { find_opening(openings, conversation, 0),
 					  find_opening(openings, conversation, 1) };
 	unsigned int taken[2] = { 0 };

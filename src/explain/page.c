@@ -38,8 +38,9 @@ static void write_head(FILE *stream, const struct account *account)
 	fputs("</style>\n</head>\n<body>\n", stream);
 }
 
-static void write_files(FILE *stream, const struct reader *reader)
+static void write_files(FILE *stream, const struct account *account)
 {
+	const struct reader *reader = account->reader;
 	size_t count = reader_file_count(reader);
 
 	for (size_t i = 0; i < count; i++) {
@@ -48,7 +49,7 @@ static void write_files(FILE *stream, const struct reader *reader)
 		fprintf(stream, "<p>%s", count > 1 ? phrase("%zu: ", i + 1).text : "");
 		markup_wrap(stream, "<code>", reader_file_name(reader, i), "</code>");
 		fprintf(stream, " <span class=\"quiet\">· %s in %s</span></p>\n",
-			quantity_of(counts->frames, "RDMA packet").text,
+			quantity_of(account_packets(account, i), "RDMA packet").text,
 			quantity_of(counts->records, "record").text);
 	}
 	if (reader_error(reader))
@@ -65,7 +66,7 @@ static void write_header(FILE *stream, const struct account *account)
 	fprintf(stream, "<header class=\"%s\">\n<p class=\"quiet\">softhca explain</p>\n",
 		verdict_tone(account));
 	markup_wrap(stream, "<h1>", account_verdict(account).text, "</h1>\n");
-	write_files(stream, account->reader);
+	write_files(stream, account);
 	fputs("<div class=\"totals\">\n", stream);
 	write_total(stream, "Conversations", quantity(account->conversations));
 	write_total(stream, "RDMA packets", quantity(account->frames));

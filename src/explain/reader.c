@@ -121,7 +121,7 @@ static void count_record(struct file *file, enum dissection dissection)
 		[DISSECTED_UNKNOWN_OPCODE] = &statistics->unknown_opcodes,
 		[DISSECTED_CONGESTION] = &statistics->congestion_notifications,
 		[DISSECTED_MALFORMED] = &statistics->malformed,
-		[DISSECTED_IWARP] = &statistics->iwarp,
+		[DISSECTED_TCP] = &statistics->tcp,
 		[DISSECTED_UNKNOWN_LINK] = &statistics->unrelated,
 	};
 
@@ -156,7 +156,7 @@ static int advance(struct file *file)
 		enum dissection dissection = dissect_record(&record, &file->frame);
 
 		count_record(file, dissection);
-		if (dissection == DISSECTED_FRAME) {
+		if (dissection == DISSECTED_FRAME || dissection == DISSECTED_TCP) {
 			file->frame.number = file->statistics.records;
 			file->ready = true;
 			return 0;

@@ -13,6 +13,9 @@ struct tally {
 	unsigned int unfinished;
 	unsigned int guessed;
 	unsigned int without_cm;
+	uint64_t stream_gaps;
+	uint64_t snapped;
+	unsigned int with_markers;
 };
 
 bool damage_is_artefact(const struct story *story, const struct flow *flow, const struct view *view)
@@ -93,6 +96,20 @@ static void tally_flow(struct tally *tally, const struct story *story, const str
 		tally->one_way++;
 }
 
+static void tally_stream(struct tally *tally, const struct tcp_stream *stream)
+{
+	tally->one_way += !stream->directions[0].seen || !stream->directions[1].seen;
+	tally->with_markers += stream->history->has_markers && !stream->history->termination;
+	for (int i = 0; i < 2; i++) {
+		const struct stream_direction *direction = &stream->directions[i];
+
+		tally->stream_gaps += direction->reassembly.gaps;
+		tally->snapped += direction->snapped;
+		tally->late += direction->has_data && !direction->scan.from_start &&
+			       !stream->history->greeted[i];
+	}
+}
+
 static void remark(struct story *story, const char *id, uint64_t count, const char *unit,
 		   const char *text)
 {
@@ -110,6 +127,17 @@ void remarks_make(struct story *story)
 
 	for (uint32_t i = 0; i < story->flows.count; i++)
 		tally_flow(&tally, story, story->flows.all[i]);
+	for (size_t i = 0; i < story->streams.count; i++)
+		tally_stream(&tally, story->streams.iwarp[i]);
+	remark(story, "stream-gaps", tally.stream_gaps, "gap",
+	       "in iWARP's TCP streams went unfilled, so some frames are not counted or checked");
+	remark(story, "stream-snapped", tally.snapped, "iWARP packet",
+	       "lost bytes to the snap length, so some frames are not counted or checked; TCP "
+	       "puts headers anywhere in a packet, so capture whole packets");
+	remark(story, "mpa-markers", tally.with_markers, "iWARP connection",
+	       "asked for MPA markers, so only the greetings were read");
+	remark(story, "streams-left-out", story->streams.left_out, "iWARP connection",
+	       phrase("had to be left out: only the first %u are followed", STREAMS_MOST).text);
 	remark(story, "sniffer-loss", tally.missed, "packet",
 	       "went uncaptured: PSNs are skipped, but nobody asks for them again, so the sniffer "
 	       "lost them, not the network");

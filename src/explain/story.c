@@ -13,6 +13,7 @@ struct story *story_create(unsigned int file_count)
 	story->captures = calloc(story->file_count, sizeof(*story->captures));
 	story->exchanges = exchanges_create();
 	flows_init(&story->flows);
+	story->streams.seed = story->flows.seed;
 	if (story->captures && story->exchanges)
 		return story;
 	story_destroy(story);
@@ -24,6 +25,7 @@ void story_destroy(struct story *story)
 	if (!story)
 		return;
 	flows_release(&story->flows);
+	streams_release(&story->streams);
 	for (size_t i = 0; i < story->incident_count; i++)
 		free(story->incidents[i]);
 	free(story->conversations);
@@ -32,12 +34,24 @@ void story_destroy(struct story *story)
 	free(story);
 }
 
+void story_note_start(struct story *story, uint64_t time)
+{
+	story->start = story->started ? min_u64(story->start, time) : time;
+	story->started = true;
+}
+
 void story_feed(struct story *story, const struct frame *frame)
 {
 	if (frame->file >= story->file_count)
 		return;
 	struct capture *capture = &story->captures[frame->file];
 
+	if (frame->is_tcp) {
+		streams_feed(story, frame);
+		return;
+	}
+	if (!story->started)
+		story_note_start(story, frame->time);
 	capture->last_time = frame->time;
 	capture->intact += frame->icrc == FRAME_ICRC_GOOD;
 	capture->damaged += frame->icrc == FRAME_ICRC_BAD;
@@ -51,9 +65,21 @@ void story_finish(struct story *story)
 	pairing_finish(&story->flows);
 	exchanges_finish(story);
 	verdicts_reach(story);
+	streams_close(&story->streams);
+	streams_judge(story);
 	incidents_sort(story);
 	conversations_sum_up(story);
 	remarks_make(story);
+}
+
+uint64_t story_start(const struct story *story)
+{
+	return story->start;
+}
+
+uint64_t story_iwarp_packets(const struct story *story, size_t file)
+{
+	return story->captures[file].iwarp;
 }
 
 const struct conversation *story_conversation(const struct story *story, size_t index)

@@ -10,6 +10,7 @@
 
 struct frame;
 struct story;
+struct tcp_stream;
 
 enum {
 	/* The most packets that come with one finding. */
@@ -26,6 +27,8 @@ struct party {
 	/* An enum link_type. */
 	uint8_t link;
 	bool qpn_known;
+	/* TCP's: on iWARP, no packet names a queue pair. */
+	uint16_t port;
 };
 
 enum pairing {
@@ -37,6 +40,7 @@ enum pairing {
 	PAIRED_BY_ADDRESS,
 	/* A datagram names both of its ends. */
 	PAIRED_BY_DATAGRAM,
+	PAIRED_BY_TCP,
 };
 
 enum nak_kind {
@@ -76,6 +80,8 @@ struct conversation {
 	/* In nanoseconds, as the frames have them. */
 	uint64_t first_time;
 	uint64_t last_time;
+	/* NULL unless it is iWARP. */
+	const struct tcp_stream *stream;
 };
 
 /* One packet of a ladder. */
@@ -118,7 +124,15 @@ void story_feed(struct story *story, const struct frame *frame);
 /* Call it once, after the last frame. */
 void story_finish(struct story *story);
 
-/* Each returns NULL past the last. Conversations are in order of appearance. */
+/* The time of the first RDMA packet. */
+uint64_t story_start(const struct story *story);
+/* How many of a file's TCP segments belong to iWARP connections. */
+uint64_t story_iwarp_packets(const struct story *story, size_t file);
+/* The first steps of a conversation that has a `stream`. Returns how many it wrote. */
+unsigned int story_stream_opening(const struct conversation *conversation, struct step *steps,
+				  unsigned int room);
+
+/* Each returns NULL past the last. Conversations are in order of appearance, iWARP's last. */
 const struct conversation *story_conversation(const struct story *story, size_t index);
 /* The gravest first. */
 const struct incident *story_incident(const struct story *story, size_t index);

@@ -18,6 +18,9 @@ struct phrase party_address(const struct party *party)
 
 struct phrase party_name(const struct party *party)
 {
+	if (party->link == LINK_IWARP)
+		return phrase(gid_is_ipv4(&party->gid) ? "%s:%u" : "[%s]:%u",
+			      party_address(party).text, party->port);
 	if (!party->qpn_known)
 		return phrase("a QP at %s", party_address(party).text);
 	return phrase("QP 0x%06x at %s", party->qpn, party_address(party).text);
@@ -31,6 +34,7 @@ const char *pairing_name(enum pairing pairing)
 		[PAIRED_BY_PSN] = "from PSNs",
 		[PAIRED_BY_ADDRESS] = "from addresses",
 		[PAIRED_BY_DATAGRAM] = "from the datagrams",
+		[PAIRED_BY_TCP] = "by TCP",
 	};
 
 	return names[pairing];

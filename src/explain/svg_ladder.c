@@ -64,11 +64,14 @@ static void write_head(FILE *stream, const struct party ends[2], struct margin m
 	write_text(stream, "quiet right", margin.frame_right, 38, "frame");
 	write_text(stream, "quiet right", TIME_RIGHT, 38, "seconds");
 	for (int i = 0; i < 2; i++) {
-		struct phrase queue_pair = phrase("QP 0x%06x", ends[i].qpn);
+		struct phrase name = phrase("QP unknown");
 
+		if (ends[i].link == LINK_IWARP)
+			name = phrase("TCP port %u", ends[i].port);
+		else if (ends[i].qpn_known)
+			name = phrase("QP 0x%06x", ends[i].qpn);
 		write_text(stream, classes[i][0], rails[i], 21, party_address(&ends[i]).text);
-		write_text(stream, classes[i][1], rails[i], 38,
-			   ends[i].qpn_known ? queue_pair.text : "QP unknown");
+		write_text(stream, classes[i][1], rails[i], 38, name.text);
 		fprintf(stream, "<path class=\"rail\" d=\"M%d %dV%d\"/>\n", rails[i],
 			HEAD_HEIGHT - 4, height);
 	}

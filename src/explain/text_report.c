@@ -62,18 +62,19 @@ static void print_heading(FILE *stream, const char *text)
 	fprintf(stream, "%s%s%s\n", colour ? "\033[1m" : "", text, colour ? "\033[0m" : "");
 }
 
-static void print_files(FILE *stream, const struct reader *reader)
+static void print_files(FILE *stream, const struct account *account)
 {
+	const struct reader *reader = account->reader;
 	size_t count = reader_file_count(reader);
 
 	print_heading(stream, count > 1 ? "Captures" : "Capture");
 	for (size_t i = 0; i < count; i++) {
 		const struct capture_statistics *counts = reader_statistics(reader, i);
 		struct phrase lead = count > 1 ? phrase("%3zu.", i + 1) : phrase(" ");
-		struct phrase text = quantity_of(counts->frames, "RDMA packet");
+		struct phrase text = quantity_of(account_packets(account, i), "RDMA packet");
 		struct paragraph paragraph = paragraph_start(stream, lead.text, 5);
 
-		if (counts->records != counts->frames)
+		if (counts->records != account_packets(account, i))
 			APPEND(text.text, " in %s", quantity_of(counts->records, "record").text);
 		add_file_name(&paragraph, reader_file_name(reader, i));
 		add_text(&paragraph, text.text);
@@ -178,7 +179,7 @@ void text_report_print(FILE *stream, const struct account *account)
 {
 	const struct incident *incident;
 
-	print_files(stream, account->reader);
+	print_files(stream, account);
 	print_conversations(stream, account);
 	account_give_remarks(account, print_remark, &(struct remark_list){ .stream = stream });
 	for (size_t i = 0; (incident = story_incident(account->story, i)); i++)

@@ -2,7 +2,7 @@
 
 #include <endian.h>
 #include <net/ethernet.h>
-#include <netinet/in.h>
+#include <netinet/ip.h>
 
 #include "wire/bytes.h"
 #include "wire/icrc.h"
@@ -66,16 +66,27 @@ static void put_mac(uint8_t *at, const union ibv_gid *gid)
 		at[3] &= 0x7f;
 }
 
-/* IPv6 has no header checksum, so it does not let UDP go without one. */
-static uint16_t udp6_checksum(const uint8_t *ip, size_t udp_length)
+/* For UDP or TCP, whose header directly follows the two addresses at the end of the IP header. */
+static uint16_t checksum(const uint8_t *header, size_t length, uint8_t protocol, bool ipv4)
 {
-	uint32_t sum = IPPROTO_UDP + udp_length;
+	const uint8_t *at = header - 2 * (ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr));
+	uint64_t sum = protocol + length + (length % 2 ? header[length - 1] << 8 : 0);
 
-	for (size_t i = 8; i < GRH_BYTES + udp_length; i += 2)
-		sum += get_be16(ip + i);
+	for (; at + 1 < header + length; at += 2)
+		sum += get_be16(at);
 	while (sum >> 16)
 		sum = (sum & 0xffff) + (sum >> 16);
-	return sum == 0xffff ? 0xffff : (uint16_t)~sum;
+	return (uint16_t)~sum;
+}
+
+/* Returns the end. */
+static uint8_t *put_ethernet(uint8_t *frame, const struct route *route)
+{
+	put_mac(frame, &route->dgid);
+	put_mac(frame + ETH_ALEN, &route->sgid);
+	put_be16(frame + ETHERNET_BYTES - 2,
+		 gid_is_ipv4(&route->dgid) ? ETHERTYPE_IP : ETHERTYPE_IPV6);
+	return frame + ETHERNET_BYTES;
 }
 
 static size_t build_roce(const struct packet *packet, const uint8_t *payload, uint8_t *frame)
@@ -86,12 +97,9 @@ static size_t build_roce(const struct packet *packet, const uint8_t *payload, ui
 	size_t udp_length = UDP_BYTES + packet_transport_bytes(packet);
 	uint32_t flow =
 		route->flow_label ? route->flow_label : packet->source_qpn ^ packet->dest_qpn;
-	uint8_t *ip = frame + ETHERNET_BYTES, *udp = ip + ip_bytes;
+	uint8_t *ip = put_ethernet(frame, route), *udp = ip + ip_bytes;
 	uint8_t grh[GRH_BYTES];
 
-	put_mac(frame, &route->dgid);
-	put_mac(frame + ETH_ALEN, &route->sgid);
-	put_be16(ip - 2, ipv4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
 	packet_build_grh(packet, grh);
 	memcpy(ip, grh + GRH_BYTES - ip_bytes, ip_bytes);
 	put_be16(udp, FLOW_PORTS | (flow ^ flow >> 14));
@@ -101,9 +109,54 @@ static size_t build_roce(const struct packet *packet, const uint8_t *payload, ui
 	uint8_t *end = put_icrc(ipv4 ? ICRC_IPV4 : ICRC_IPV6, ip,
 				put_transport(packet, payload, udp + UDP_BYTES));
 
+	/* IPv6 has no header checksum, so it does not let UDP go without one. */
 	if (!ipv4)
-		put_be16(udp + 6, udp6_checksum(ip, udp_length));
+		put_be16(udp + 6, checksum(udp, udp_length, IPPROTO_UDP, false) ?: 0xffff);
 	return end - frame;
+}
+
+/* Returns the end. */
+static uint8_t *put_ip_for_tcp(uint8_t *ip, const struct route *route, size_t length)
+{
+	if (!gid_is_ipv4(&route->dgid)) {
+		put_be32(ip, 6U << 28);
+		put_be16(ip + 4, length);
+		ip[6] = IPPROTO_TCP;
+		ip[7] = IPDEFTTL;
+		memcpy(ip + 8, &route->sgid, sizeof(route->sgid));
+		memcpy(ip + 24, &route->dgid, sizeof(route->dgid));
+		return ip + GRH_BYTES;
+	}
+	put_be32(ip, 0x45U << 24 | (IPV4_BYTES + length));
+	put_be32(ip + 4, IP_DF);
+	put_be32(ip + 8, IPDEFTTL << 24 | IPPROTO_TCP << 16);
+	memcpy(ip + 12, &route->sgid.raw[12], 4);
+	memcpy(ip + 16, &route->dgid.raw[12], 4);
+	put_be16(ip + 10, ipv4_checksum(ip));
+	return ip + IPV4_BYTES;
+}
+
+size_t frame_build_tcp(const struct route *route, const struct tcp_segment *segment,
+		       const uint8_t *payload, uint8_t *frame)
+{
+	/* The segment size, and the largest window scale. */
+	static const uint8_t options[] = { 2, 4, MOST_TCP_PAYLOAD >> 8, 0, 1, 3, 3, 14 };
+	size_t header = TCP_BYTES + (segment->flags & TCP_FLAG_SYN ? sizeof(options) : 0);
+	size_t length = header + segment->length;
+	uint8_t *tcp = put_ip_for_tcp(put_ethernet(frame, route), route, length);
+
+	put_be16(tcp, segment->source_port);
+	put_be16(tcp + 2, segment->destination_port);
+	put_be32(tcp + 4, segment->sequence);
+	put_be32(tcp + 8, segment->flags & TCP_FLAG_ACK ? segment->acknowledged : 0);
+	put_be16(tcp + 12, header / 4 << 12 | segment->flags);
+	put_be16(tcp + 14, UINT16_MAX);
+	put_be32(tcp + 16, 0);
+	memcpy(tcp + TCP_BYTES, options, header - TCP_BYTES);
+	if (segment->length)
+		memcpy(tcp + header, payload, segment->length);
+	put_be16(tcp + 16, checksum(tcp, length, IPPROTO_TCP, gid_is_ipv4(&route->dgid)));
+	return tcp + length - frame;
 }
 
 size_t frame_build(const struct packet *packet, const uint8_t *payload,

@@ -96,10 +96,15 @@ size_t mpa_greeting_encode(const struct mpa_greeting *greeting,
 	return at - bytes;
 }
 
+uint32_t mpa_crc_add(uint32_t crc, const uint8_t *bytes, size_t length)
+{
+	return ~crc32_iscsi((uint8_t *)bytes, (int)length, ~crc);
+}
+
 /* As it is stored. */
 static uint32_t crc_of(const uint8_t *frame, size_t size)
 {
-	return htole32(~crc32_iscsi((uint8_t *)frame, (int)(size - MPA_CRC_BYTES), UINT32_MAX));
+	return htole32(mpa_crc_add(0, frame, size - MPA_CRC_BYTES));
 }
 
 int mpa_frame_decode(const uint8_t *bytes, size_t length, bool crc, size_t *segment)

@@ -54,6 +54,9 @@ static inline size_t mpa_frame_size(size_t segment)
 	return round_up(MPA_LENGTH_BYTES + segment, 4) + MPA_CRC_BYTES;
 }
 
+/* Takes a CRC, which starts as 0, further over these bytes. */
+uint32_t mpa_crc_add(uint32_t crc, const uint8_t *bytes, size_t length);
+
 /* The segment starts MPA_LENGTH_BYTES in, and is `*segment` long. -EILSEQ for a wrong CRC. */
 int mpa_frame_decode(const uint8_t *bytes, size_t length, bool crc, size_t *segment);
 /* Completes the frame around a segment that is in its place. Returns the frame's size. */

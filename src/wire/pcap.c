@@ -58,6 +58,17 @@ size_t pcap_build_record(const struct packet *packet, const uint8_t *payload,
 	return sizeof(start) + start.captured;
 }
 
+size_t pcap_build_tcp_record(const struct route *route, const struct tcp_segment *segment,
+			     const uint8_t *payload, const struct timespec *time, uint8_t *record)
+{
+	size_t size =
+		frame_build_tcp(route, segment, payload, record + sizeof(struct record_start));
+	struct record_start start = { time->tv_sec, time->tv_nsec, size, size };
+
+	memcpy(record, &start, sizeof(start));
+	return sizeof(start) + size;
+}
+
 size_t pcap_record_size(const uint8_t *record)
 {
 	struct record_start start;

@@ -18,7 +18,8 @@ struct pcap_file_start {
 };
 
 enum {
-	LARGEST_RECORD = 32 + LARGEST_FRAME
+	LARGEST_RECORD = 32 + LARGEST_FRAME,
+	TCP_RECORD_OVERHEAD = 16 + MOST_TCP_HEADER_BYTES,
 };
 
 struct pcap_file_start pcap_file_start(enum link_type link);
@@ -26,5 +27,9 @@ struct pcap_file_start pcap_file_start(enum link_type link);
 /* For a packet whose `count` is 1. Returns the record's size. */
 size_t pcap_build_record(const struct packet *packet, const uint8_t *payload,
 			 const struct timespec *time, uint8_t record[LARGEST_RECORD]);
+
+/* Needs TCP_RECORD_OVERHEAD bytes beside the payload. Returns the record's size. */
+size_t pcap_build_tcp_record(const struct route *route, const struct tcp_segment *segment,
+			     const uint8_t *payload, const struct timespec *time, uint8_t *record);
 
 size_t pcap_record_size(const uint8_t *record);

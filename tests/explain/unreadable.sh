@@ -49,7 +49,7 @@ expect_match 'frames=28 .* malformed=1' "$TMP/got"
 "$FRAMES" <(patched "$GOOD" $((40 + 200)) '\x55') >"$TMP/got"
 [[ $(grep -c icrc=bad "$TMP/got") == 1 ]] || fail "one changed byte must spoil one ICRC"
 "$FRAMES" "$TESTS/captures/iwarp/siw-send.pcap" >"$TMP/got"
-expect_match 'frames=0 .* iwarp=3' "$TMP/got"
+expect_match 'frames=0 .* tcp=[1-9]' "$TMP/got"
 
 diff <("$FRAMES" "$GOOD" | grep ^frame) <("$FRAMES" "$FORMS"/partial/one-direction-* | grep ^frame) ||
 	fail "the two directions do not merge into the whole"

@@ -17,8 +17,10 @@ static void dissect_exact_copy(struct record record)
 
 	require(copy);
 	record.bytes = memcpy(copy, record.bytes, record.captured);
-	if (dissect_record(&record, &frame) == DISSECTED_FRAME) {
-		require(frame.captured <= frame.packet.length);
+	enum dissection dissection = dissect_record(&record, &frame);
+
+	if (dissection == DISSECTED_FRAME || dissection == DISSECTED_TCP) {
+		require(frame.captured <= (frame.is_tcp ? frame.tcp.length : frame.packet.length));
 		require(frame.payload > copy);
 		require(frame.payload + frame.captured <= copy + record.captured);
 	}
@@ -45,7 +47,7 @@ static void check_accounts(const struct reader *reader, uint64_t frames)
 	require(seen->frames == frames);
 	require(seen->records == seen->frames + seen->unrelated + seen->too_short +
 					 seen->unknown_opcodes + seen->congestion_notifications +
-					 seen->malformed + seen->iwarp);
+					 seen->malformed + seen->tcp);
 }
 
 static void check_story(const struct story *story)
@@ -77,7 +79,7 @@ static void read_whole(const uint8_t *bytes, size_t size)
 	require(reader && story);
 	while ((result = reader_next(reader, &frame)) > 0) {
 		story_feed(story, frame);
-		frames++;
+		frames += !frame->is_tcp;
 	}
 	require((result < 0) == (reader_error(reader) != NULL));
 	check_accounts(reader, frames);

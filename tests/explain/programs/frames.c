@@ -23,9 +23,9 @@ static void print_frame(const struct frame *frame)
 static void print_statistics(const struct capture_statistics *seen)
 {
 	printf("file records=%" PRIu64 " frames=%" PRIu64 " short=%" PRIu64 " unknown=%" PRIu64
-	       " congestion=%" PRIu64 " malformed=%" PRIu64 " iwarp=%" PRIu64 " cut=%d\n",
+	       " congestion=%" PRIu64 " malformed=%" PRIu64 " tcp=%" PRIu64 " cut=%d\n",
 	       seen->records, seen->frames, seen->too_short, seen->unknown_opcodes,
-	       seen->congestion_notifications, seen->malformed, seen->iwarp, seen->last_record_cut);
+	       seen->congestion_notifications, seen->malformed, seen->tcp, seen->last_record_cut);
 }
 
 int main(int argc, char **argv)
@@ -37,7 +37,8 @@ int main(int argc, char **argv)
 	if (!reader)
 		return 2;
 	while ((result = reader_next(reader, &frame)) > 0)
-		print_frame(frame);
+		if (!frame->is_tcp)
+			print_frame(frame);
 	for (size_t i = 0; !result && i < reader_file_count(reader); i++)
 		print_statistics(reader_statistics(reader, i));
 	if (result)
