@@ -78,6 +78,8 @@ static bool dialled(struct iwarp_connection *connection, int error)
 		timer_set(&connection->timer, now + REDIAL_PAUSE);
 		return true;
 	}
+	if (error == -ECONNREFUSED)
+		tap_stream_refuse(connection);
 	if (error && error != -EINPROGRESS)
 		return give_up(connection, error, NULL);
 	timer_set(&connection->timer, now + GREETING_PATIENCE);
@@ -223,6 +225,8 @@ static bool take_request(struct iwarp_connection *connection, const struct mpa_g
 	struct cma_id *listener =
 		cma_listener_on(connection->node, RDMA_PS_TCP, &connection->source);
 
+	if (!load_relaxed(&fabric->nodes[connection->node].up))
+		return give_up(connection, -ENETDOWN, NULL);
 	prepare_reply(connection, request);
 	if (request->markers || !request->revision || !listener || !listener->backlog ||
 	    !announce(connection, listener, request))
