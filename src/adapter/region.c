@@ -24,8 +24,11 @@ static COLD enum cause check_window(struct io *io, const struct region *window,
 	const struct region *parent = &fabric->regions[atomic_load(&window->parent)];
 
 	if (!io_hold(io, &parent->object) ||
-	    parent->object.generation != window->parent_generation || key != window->rkey ||
-	    atomic_load(&window->parent) != parent->object.slot)
+	    parent->object.generation != window->parent_generation || key != window->rkey)
+		return CAUSE_STALE_KEY;
+	/* The second look at the parent vouches for the reads above only if it follows them. */
+	order_fence();
+	if (atomic_load(&window->parent) != parent->object.slot)
 		return CAUSE_STALE_KEY;
 	if (access->use != KEY_USE_REMOTE)
 		return CAUSE_OTHER_KEY;

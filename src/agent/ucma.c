@@ -5,6 +5,7 @@
 #include "agent/cma_notes.h"
 #include "agent/iwarp_connection.h"
 #include "agent/iwarp_refusals.h"
+#include "agent/slots.h"
 
 union body {
 	struct rdma_ucm_create_id create;
@@ -301,7 +302,8 @@ struct command {
 #define UP_TO(name, field) offsetof(struct rdma_ucm_##name, field)
 
 static const struct command commands[] = {
-	[RDMA_USER_CM_CMD_CREATE_ID] = { create_id, SIZE(create_id), SIZE(create_id_resp) },
+	[RDMA_USER_CM_CMD_CREATE_ID] = { create_id, SIZE(create_id), SIZE(create_id_resp),
+					 ON_CHANNEL, 0 },
 	[RDMA_USER_CM_CMD_DESTROY_ID] = { destroy_id, SIZE(destroy_id), SIZE(destroy_id_resp),
 					  ON_ID, UP_TO(destroy_id, id) },
 	[RDMA_USER_CM_CMD_BIND_IP] = { bind_ip, SIZE(bind_ip), 0, ON_ID, UP_TO(bind_ip, id) },
@@ -323,14 +325,17 @@ static const struct command commands[] = {
 	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = { init_qp_attr, SIZE(init_qp_attr),
 					    sizeof(struct ib_uverbs_qp_attr), ON_DEVICE,
 					    UP_TO(init_qp_attr, id) },
-	[RDMA_USER_CM_CMD_GET_EVENT] = { get_event, SIZE(get_event), UP_TO(event_resp, reserved) },
+	[RDMA_USER_CM_CMD_GET_EVENT] = { get_event, SIZE(get_event), UP_TO(event_resp, reserved),
+					 ON_CHANNEL, 0 },
 	[RDMA_USER_CM_CMD_SET_OPTION] = { set_option, SIZE(set_option), 0, ON_ID,
 					  UP_TO(set_option, id) },
 	[RDMA_USER_CM_CMD_NOTIFY] = { notify, SIZE(notify), 0, ON_DEVICE, UP_TO(notify, id) },
 	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_group, SIZE(join_ip_mcast), SIZE(create_id_resp),
 					     ON_DEVICE, UP_TO(join_ip_mcast, id) },
-	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_group, SIZE(destroy_id), SIZE(destroy_id_resp) },
-	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, SIZE(migrate_id), SIZE(migrate_resp) },
+	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave_group, SIZE(destroy_id), SIZE(destroy_id_resp),
+					   ON_CHANNEL, 0 },
+	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate_id, SIZE(migrate_id), SIZE(migrate_resp),
+					  ON_CHANNEL, 0 },
 };
 
 static int find_subject(struct request *request, const struct command *command)
@@ -344,6 +349,13 @@ static int find_subject(struct request *request, const struct command *command)
 	if (!request->id)
 		return -ENOENT;
 	return command->subject == ON_DEVICE && !request->id->path.node ? -EINVAL : 0;
+}
+
+/* Makes the caller answer for an id whose process has died, as a daemon's parent does. */
+static void inherit(struct cma_id *id, uint32_t caller)
+{
+	if (!id->connection && !slots_find(OBJECT_PROCESS, id->process))
+		id->process = caller;
 }
 
 static int call_file(struct file *file, struct file_call *call)
@@ -370,6 +382,12 @@ static int call_file(struct file *file, struct file_call *call)
 	memcpy(&request.body, header + 1, min_u64(header->in, sizeof(request.body)));
 	request.extra = (const char *)(header + 1) + header->in;
 	request.extra_length = call->in_length - sizeof(*header) - header->in;
+	if (file->orphaned) {
+		struct cma_id *id;
+
+		LIST_FOREACH(id, &request.channel->ids, in_channel)
+			inherit(id, call->process);
+	}
 	cma_notes_begin(call, header->cmd);
 	int error = find_subject(&request, command) ?: iwarp_check_command(request.id, header->cmd) ?: command->run(&request);
 
@@ -406,8 +424,20 @@ static void close_file(struct file *file)
 	free(channel);
 }
 
+static void end_connections(struct file *file, uint32_t process)
+{
+	struct cma_channel *channel = file->state;
+
+	for (struct cma_id *id = LIST_FIRST(&channel->ids), *next; id; id = next) {
+		next = LIST_NEXT(id, in_channel);
+		if (id->process == process && id->announced && id->state >= CMA_CONNECTING)
+			cma_id_destroy(id);
+	}
+}
+
 const struct file_type ucma_file_type = {
 	.open = open_file,
 	.call = call_file,
 	.close = close_file,
+	.bereave = end_connections,
 };

@@ -39,6 +39,22 @@ static inline void full_fence(void)
 	atomic_thread_fence(memory_order_seq_cst);
 }
 
+/* Whether other processors see plain stores in the order in which they were made. */
+#if defined(__x86_64__) || defined(__i386__)
+#define STORES_KEEP_ORDER true
+#else
+#define STORES_KEEP_ORDER false
+#endif
+
+/* Keeps plain loads and stores in order, but for a store and a later load. x86 does so unasked. */
+static inline void order_fence(void)
+{
+	if (STORES_KEEP_ORDER)
+		atomic_signal_fence(memory_order_acq_rel);
+	else
+		atomic_thread_fence(memory_order_acq_rel);
+}
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__) || defined(__i386__)

@@ -175,13 +175,13 @@ static enum reach move_by_descriptor(const struct transfer *transfer)
 	return !error ? REACHED : faulted ? FAULTED : UNREACHED;
 }
 
-/* Bytes within one cache line become visible together. */
+/* Bytes within one cache line become visible together, but only where stores keep their order. */
 uint64_t copy_tail(const struct span *target)
 {
 	uint64_t end = (uintptr_t)target->pieces[0].iov_base % CACHE_LINE + target->length;
+	bool together = STORES_KEEP_ORDER && target->count <= 1 && end <= CACHE_LINE;
 
-	return target->length > TAIL_BYTES && (target->count > 1 || end > CACHE_LINE) ? TAIL_BYTES
-										      : 0;
+	return target->length > TAIL_BYTES && !together ? TAIL_BYTES : 0;
 }
 
 static bool protections_forbid(const struct transfer *transfer)
@@ -291,6 +291,8 @@ static OUT_OF_LINE void move_pieces_here(const struct span *to, const struct spa
 enum copy_result copy_bytes(struct io *io, const struct span *to, const struct span *from,
 			    bool ordered)
 {
+	/* A program that sees one message in its memory may count on those before it. */
+	order_fence();
 	if (!is_here(io, to) || !is_here(io, from))
 		return copy_across(io, to, from, ordered);
 	if (unlikely(to->fragile || from->fragile))
