@@ -22,6 +22,11 @@ softhca_module(mad USES adapter)
 softhca_module(agent USES progress iwarp rpc doctor cm mad)
 softhca_module(cli OBJECT USES agent explain)
 
+# The installed program finds its library from its own place, so the tree can be moved.
+file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/softhca)
+set_source_files_properties(cli/environment.c PROPERTIES
+  COMPILE_DEFINITIONS INSTALLED_LIBRARY_FOLDER="${library_folder}")
+
 add_library(preload SHARED)
 target_link_libraries(preload PRIVATE verbs shim)
 target_link_options(preload PRIVATE

@@ -12,6 +12,7 @@
 #include "wire/link_type.h"
 
 #define LIBRARY "libsofthca.so"
+#define BUILT_LIBRARY_FOLDER "../lib/softhca"
 /* The loader has no way to quote these. */
 #define PRELOAD_SEPARATORS ": "
 #define SEARCH_SEPARATORS ":;"
@@ -74,16 +75,28 @@ static void add_preload(struct environment *environment, const char *library)
 	free(entries);
 }
 
+/* `folder` is relative to the program's, whose path is absolute and holds no link. */
+static bool library_is_in(const char *folder, const char *program, char *path, size_t size)
+{
+	const char *end = strrchr(program, '/');
+
+	for (; strncmp(folder, "../", 3) == 0; folder += 3)
+		if (end > program)
+			end = memrchr(program, '/', end - program);
+	snprintf(path, size, "%.*s/%s/" LIBRARY, (int)(end - program), program, folder);
+	return access(path, R_OK) == 0;
+}
+
 static int add_library(struct environment *environment, const char *program, struct reason *reason)
 {
-	const char *bin = strrchr(program, '/');
-	const char *prefix_end = memrchr(program, '/', bin - program);
-	char path[PATH_MAX + 32];
+	char path[PATH_MAX + sizeof(INSTALLED_LIBRARY_FOLDER BUILT_LIBRARY_FOLDER LIBRARY)];
 
-	snprintf(path, sizeof(path), "%.*s/lib/softhca/" LIBRARY,
-		 prefix_end ? (int)(prefix_end - program) : 0, program);
-	if (access(path, R_OK) < 0)
-		return reason_set_errno(reason, -errno, "cannot read the library %s", path);
+	if (!library_is_in(INSTALLED_LIBRARY_FOLDER, program, path, sizeof(path))) {
+		int error = reason_set_errno(reason, -errno, "cannot read the library %s", path);
+
+		if (!library_is_in(BUILT_LIBRARY_FOLDER, program, path, sizeof(path)))
+			return error;
+	}
 	if (!strpbrk(path, PRELOAD_SEPARATORS)) {
 		add_preload(environment, path);
 		return 0;
