@@ -1,4 +1,5 @@
-/* The set-up that the cases share: two processes, each with one queue pair, and a socket between.
+/*
+ * The set-up that the cases share: two processes, each with one queue pair, and a socket between.
  */
 #pragma once
 

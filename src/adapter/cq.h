@@ -116,7 +116,8 @@ struct channel {
 	struct object object;
 	_Atomic uint32_t hint_count;
 	_Atomic uint32_t hints[CHANNEL_HINTS];
-	/* For the doctor: the program's descriptor; who last found no event without blocking, when.
+	/*
+	 * For the doctor: the program's descriptor; who last found no event without blocking, when.
 	 */
 	int32_t descriptor;
 	_Atomic int32_t asker;

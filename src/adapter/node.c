@@ -152,7 +152,8 @@ void node_set_guid(struct node *node, uint64_t guid)
 	first->global.interface_id = guid;
 	if (!node_is_rnic(node))
 		return;
-	/* An RNIC's GID is its Ethernet address, which is the GUID without its middle, then zeros.
+	/*
+	 * An RNIC's GID is its Ethernet address, which is the GUID without its middle, then zeros.
 	 */
 	memmove(first->raw, &first->raw[8], MAC_BYTES / 2);
 	memmove(&first->raw[MAC_BYTES / 2], &first->raw[16 - MAC_BYTES / 2], MAC_BYTES / 2);

@@ -36,7 +36,8 @@ struct process {
 	int32_t pid;
 	int32_t agent_view_pid;
 	uint64_t pid_namespace;
-	/* A scratch byte at a random address: writing it proves that a pid is still this program.
+	/*
+	 * A scratch byte at a random address: writing it proves that a pid is still this program.
 	 */
 	uint64_t guard;
 	uint64_t run;

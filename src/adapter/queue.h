@@ -32,7 +32,8 @@ struct send_wqe {
 	/* Set by the requester when it first sends the request. */
 	uint32_t first_psn;
 	uint32_t packets;
-	/* An enum operation; the enum packet_flag bits of its last packet; an enum ibv_wc_opcode.
+	/*
+	 * An enum operation; the enum packet_flag bits of its last packet; an enum ibv_wc_opcode.
 	 */
 	uint8_t operation;
 	uint8_t last_flags;

@@ -73,7 +73,8 @@ static inline bool region_contains(const struct region *region, uint64_t iova, u
 	       length <= region->length - offset;
 }
 
-/* The region, live or remembered, that has this key, or the window that may have had it; or NULL.
+/*
+ * The region, live or remembered, that has this key, or the window that may have had it; or NULL.
  */
 struct region *region_find(uint32_t key);
 

@@ -44,7 +44,8 @@ static void post(struct client *client, const struct rpc_message *message)
 
 	if (!error)
 		return;
-	/* Descriptors go only to processes, whose sockets fill only if they ignore their replies.
+	/*
+	 * Descriptors go only to processes, whose sockets fill only if they ignore their replies.
 	 */
 	struct letter *letter = error == -EAGAIN && !message->fd_count
 					? malloc(sizeof(*letter) + message->length)

@@ -62,7 +62,8 @@ struct cma_join {
 struct cma_id {
 	struct cma_channel *channel;
 	uint32_t handle;
-	/* The program's name for it. 0 for a request that is not yet accepted: it gets no events.
+	/*
+	 * The program's name for it. 0 for a request that is not yet accepted: it gets no events.
 	 */
 	uint64_t uid;
 	/* The program has been told its handle. Until then a request belongs to its event. */

@@ -266,7 +266,8 @@ static enum cm_verdict nobody_listens(uint8_t node, uint64_t service)
 	return CM_NO_LISTENER;
 }
 
-/* Another host may ask only for the port's own addresses, and so not for a listener on 127.0.0.1.
+/*
+ * Another host may ask only for the port's own addresses, and so not for a listener on 127.0.0.1.
  */
 static bool may_ask_for(uint8_t node, const union cma_address *address)
 {

@@ -76,7 +76,8 @@ static const struct node *serving_node(const struct cma_id *id)
 	return listening ? &fabric->nodes[listening] : node;
 }
 
-/* On the loopback network, 127.0.0.1 may be another fabric's, but a listener in ours comes first.
+/*
+ * On the loopback network, 127.0.0.1 may be another fabric's, but a listener in ours comes first.
  */
 static bool goes_by_address(const struct cma_id *id)
 {

@@ -230,7 +230,8 @@ static void remove_directories(const struct home *home)
 	for (int level = 0; (level < made || is_base(path)) && rmdir(path) == 0; level++)
 		cut_last_name(path);
 
-	/* A successor that came in between found the directories there, so tell it whose they are.
+	/*
+	 * A successor that came in between found the directories there, so tell it whose they are.
 	 */
 	int successor = open(home->path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 

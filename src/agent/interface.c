@@ -10,7 +10,8 @@
 #include "os/sys.h"
 
 enum {
-	/* What Linux keeps free around a payload: IPv6, UDP, BTH, XRCETH, AtomicETH and the ICRC.
+	/*
+	 * What Linux keeps free around a payload: IPv6, UDP, BTH, XRCETH, AtomicETH and the ICRC.
 	 */
 	HEADROOM = 40 + 8 + 12 + 4 + 28 + 4,
 };

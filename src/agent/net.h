@@ -25,6 +25,7 @@ void net_answer(struct client *client, const struct rpc_message *request);
 /* Reads what has arrived, and sends an ACK that a poller has held back. */
 void net_catch_up(const struct node *node);
 
-/* Once in each turn of the loop, after `agent_asleep` is set: does what processes have asked for.
+/*
+ * Once in each turn of the loop, after `agent_asleep` is set: does what processes have asked for.
  */
 void net_serve(void);

@@ -31,7 +31,8 @@ struct run *runs_find(uint64_t id);
 /* The newest; `link` leads to the others. */
 struct run *runs_first(void);
 
-/* Visits, innermost first, each run around the process that has not been met since runs_rewind().
+/*
+ * Visits, innermost first, each run around the process that has not been met since runs_rewind().
  */
 void runs_rewind(void);
 void runs_visit(uint32_t process, void (*visit)(struct run *run, void *context), void *context);

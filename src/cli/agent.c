@@ -1,4 +1,5 @@
-/* softhca agent: in the foreground as a service, or detached when a user of the fabric starts it.
+/*
+ * softhca agent: in the foreground as a service, or detached when a user of the fabric starts it.
  */
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,5 @@
-/* A progress bar on stderr. It shows only on a terminal, and only once the work has taken a while.
+/*
+ * A progress bar on stderr. It shows only on a terminal, and only once the work has taken a while.
  */
 #pragma once
 

@@ -10,7 +10,8 @@
 
 struct answer {
 	char *directory;
-	/* The agent's document, from its start. NULL if there is none, and then `reason` says why.
+	/*
+	 * The agent's document, from its start. NULL if there is none, and then `reason` says why.
 	 */
 	FILE *text;
 	struct reason reason;

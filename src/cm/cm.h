@@ -90,7 +90,8 @@ struct cm_event {
 };
 
 enum cm_verdict {
-	/* The layer above now owns the id, until cm_id_destroy. With any other verdict it is gone.
+	/*
+	 * The layer above now owns the id, until cm_id_destroy. With any other verdict it is gone.
 	 */
 	CM_TAKEN,
 	/* Rejects with reason 8, or a lookup with CM_SIDR_UNSUPPORTED. */

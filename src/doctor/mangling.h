@@ -1,4 +1,5 @@
-/* The ways in which a number gets damaged between two programs. Each result is a phrase, or NULL.
+/*
+ * The ways in which a number gets damaged between two programs. Each result is a phrase, or NULL.
  */
 #pragma once
 

@@ -44,7 +44,8 @@ static void find_function(struct place *place, Dwarf_Die *unit, Dwarf_Addr addre
 	Dwarf_Die *scopes = NULL;
 	int count = 0;
 
-	/* The first call follows an inlined function to its definition; the second, to its callers.
+	/*
+	 * The first call follows an inlined function to its definition; the second, to its callers.
 	 */
 	if (dwarf_getscopes(unit, address, &innermost) > 0)
 		count = dwarf_getscopes_die(innermost, &scopes);

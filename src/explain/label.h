@@ -1,4 +1,5 @@
-/* What a packet is called in a ladder: the names are Wireshark's, so that its frame is recognised.
+/*
+ * What a packet is called in a ladder: the names are Wireshark's, so that its frame is recognised.
  */
 #pragma once
 

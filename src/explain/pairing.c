@@ -2,7 +2,8 @@
 #include "explain/flow.h"
 
 enum {
-	/* Programs that choose a fixed first PSN choose a small one: a match there proves little.
+	/*
+	 * Programs that choose a fixed first PSN choose a small one: a match there proves little.
 	 */
 	COMMON_PSNS = 1 << 16,
 };

@@ -42,7 +42,8 @@ struct rdmap {
 	struct terminate terminate;
 };
 
-/* Writes the next segment. Returns its size, or 0; `io_must_retry` then says whether to ask again.
+/*
+ * Writes the next segment. Returns its size, or 0; `io_must_retry` then says whether to ask again.
  */
 size_t rdmap_produce(struct io *io, struct qp *qp, struct rdmap *rdmap,
 		     uint8_t bytes[RDMAP_LARGEST_SEGMENT]);

@@ -33,7 +33,8 @@ struct udp_order {
 	const struct packet *burst;
 	/* An ACK that a burst of one packet takes along, or NULL. */
 	const struct packet *rider;
-	/* The payload need not be copied first: should it change under its CRC, it is sent again.
+	/*
+	 * The payload need not be copied first: should it change under its CRC, it is sent again.
 	 */
 	bool is_steady;
 };
@@ -59,7 +60,8 @@ struct udp_arrival {
 	uint32_t end;
 };
 
-/* Returns CAUSE_NONE, or why the first packet is worthless; `packet` then holds what was legible.
+/*
+ * Returns CAUSE_NONE, or why the first packet is worthless; `packet` then holds what was legible.
  */
 enum cause udp_unpack(struct io *io, const struct udp_port *port, struct inbox *inbox,
 		      struct udp_arrival *arrival);

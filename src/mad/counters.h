@@ -1,4 +1,5 @@
-/* A port's counters, as the performance agent and sysfs both show them. Only the agent calls this.
+/*
+ * A port's counters, as the performance agent and sysfs both show them. Only the agent calls this.
  */
 #pragma once
 

@@ -66,7 +66,8 @@ static bool poller_puts_off_ack(struct net *net, const struct qp *qp, const stru
 	    load_relaxed(&net->owing))
 		return false;
 	atomic_store(&net->owing, qp->object.slot);
-	/* The agent stores that it is back, then looks at `owing`: one of the two sees the other.
+	/*
+	 * The agent stores that it is back, then looks at `owing`: one of the two sees the other.
 	 */
 	if (atomic_load(&net->agent_away))
 		return true;
@@ -307,7 +308,8 @@ OUT_OF_LINE void inbound_pay(struct crank *crank, struct net *net)
 	crank_ring(crank);
 }
 
-/* Asking first costs a system call, but keeps a poller that loses its core from holding the lock.
+/*
+ * Asking first costs a system call, but keeps a poller that loses its core from holding the lock.
  */
 static unsigned int worth_reading(const struct udp_port *port, bool eager)
 {

@@ -25,7 +25,8 @@ struct rpc_create {
 	union {
 		/* A context. */
 		uint32_t node;
-		/* An XRC domain: the open flags. The file, if there is one, comes as a descriptor.
+		/*
+		 * An XRC domain: the open flags. The file, if there is one, comes as a descriptor.
 		 */
 		int32_t open_flags;
 		struct {

@@ -1,4 +1,5 @@
-/* The ways to open a path as a descriptor. For the device's paths, all end in open_device_path().
+/*
+ * The ways to open a path as a descriptor. For the device's paths, all end in open_device_path().
  */
 
 /* These would rename the functions defined here, or define them inline. */

@@ -1,4 +1,5 @@
-/* The kernel's RDMA netlink and the ibacm service know the host's real adapters: both are absent.
+/*
+ * The kernel's RDMA netlink and the ibacm service know the host's real adapters: both are absent.
  */
 #include <errno.h>
 #include <linux/netlink.h>

@@ -1,4 +1,5 @@
-/* The program's side of /dev/infiniband/rdma_cm: the parts of a command that are not plain bytes.
+/*
+ * The program's side of /dev/infiniband/rdma_cm: the parts of a command that are not plain bytes.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The responder's receive requests: taking one from a queue or an SRQ, filling and completing it.
+/*
+ * The responder's receive requests: taking one from a queue or an SRQ, filling and completing it.
  */
 #pragma once
 

@@ -23,7 +23,8 @@ void sends_complete(struct io *io, struct qp *qp, enum ibv_wc_status status, enu
 /* Records the cause, with `io->values`, and ends the oldest request and the QP with it. */
 void sends_fail(struct io *io, struct qp *qp, enum ibv_wc_status status, enum cause cause);
 
-/* Requests end in order: the next one, at fault, waits until all before it are done. Returns false.
+/*
+ * Requests end in order: the next one, at fault, waits until all before it are done. Returns false.
  */
 bool sends_fail_in_turn(struct io *io, struct qp *qp, enum ibv_wc_status status, enum cause cause);
 

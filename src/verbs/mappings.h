@@ -32,7 +32,8 @@ uint64_t mappings_pinned_bytes(void);
  * copies safe. Returns a ticket for mappings_changed(), or 0 when the range is not registered.
  */
 uint64_t mappings_prepare(const void *start, size_t length);
-/* After a call that did. Regions made since the ticket are of the new memory, and are left alone.
+/*
+ * After a call that did. Regions made since the ticket are of the new memory, and are left alone.
  */
 void mappings_changed(uint64_t ticket, const void *start, size_t length, const void *caller);
 

@@ -83,7 +83,8 @@ void thread_begin_wait(enum wait_kind kind, const struct rpc_object *object, uin
 	wait->since = clock_now();
 	/* Release: the doctor, in the agent, reads the rest once it sees the kind. */
 	store_release(&wait->kind, kind);
-	/* The doctor keeps an eye on channels anyway. Other waits are rare, and it may be asleep.
+	/*
+	 * The doctor keeps an eye on channels anyway. Other waits are rare, and it may be asleep.
 	 */
 	if (kind != WAIT_CQ_EVENT) {
 		crank->io.wake_agent = true;

@@ -30,7 +30,8 @@ enum {
 	RDMAP_MOST_TERMINATE_BYTES = 6 + DDP_MOST_HEADER_BYTES,
 };
 
-/* X(constant, value, words). A value holds the layer and the type in a nibble each, then the code.
+/*
+ * X(constant, value, words). A value holds the layer and the type in a nibble each, then the code.
  */
 #define TERMINATIONS(X)                                                     \
 	X(LOCAL_FAILURE, 0x0000, "a local failure")                         \

@@ -104,7 +104,8 @@ void keep_waiting(double deadline, const char *what)
 
 	if (seconds_now() > deadline)
 		fail_msg("gave up waiting for %s", what);
-	/* A sleep, unlike a yield, gives the core to the agent without losing a whole time slice.
+	/*
+	 * A sleep, unlike a yield, gives the core to the agent without losing a whole time slice.
 	 */
 	nanosleep(&nap, NULL);
 }

@@ -1,4 +1,5 @@
-/* Mixed RC traffic in both directions happens exactly once and in order, whatever the network does.
+/*
+ * Mixed RC traffic in both directions happens exactly once and in order, whatever the network does.
  */
 #include "support/check.h"
 #include "unit/simulation.h"

@@ -34,7 +34,8 @@ static void take_message(struct endpoint *own, const struct ibv_wc *wc, uint32_t
 	post_recv(own, wc->wr_id, wc->wr_id * SLOT_BYTES, SLOT_BYTES);
 }
 
-/* One SRQ and one CQ outlive every sender, so a lock or an entry left behind would stop the rest.
+/*
+ * One SRQ and one CQ outlive every sender, so a lock or an entry left behind would stop the rest.
  */
 static void a_killed_sender_leaves_shared_queues_whole(void **state UNUSED)
 {

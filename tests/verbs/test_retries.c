@@ -69,7 +69,8 @@ static void rnr_retry_seven_waits_and_keeps_order(UNUSED void **state)
 	pair_connect((struct endpoint_options){ 0 }, &sender, &receiver);
 	post_send(sender, IBV_WR_SEND, 8);
 	post_send(sender, IBV_WR_RDMA_WRITE, 8);
-	/* By the time that other pairs have used up nine retries, a count of seven would be spent.
+	/*
+	 * By the time that other pairs have used up nine retries, a count of seven would be spent.
 	 */
 	rnr_retries_run_out(NULL);
 	expect_no_completion(sender->send_cq);

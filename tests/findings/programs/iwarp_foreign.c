@@ -14,7 +14,8 @@ static const struct frame {
 	const char *id;
 	uint32_t crc_damage;
 	uint8_t length;
-	/* DDP's control, RDMAP's, an STag, the queue, the MSN and the offset; then a READ's part.
+	/*
+	 * DDP's control, RDMAP's, an STag, the queue, the MSN and the offset; then a READ's part.
 	 */
 	uint8_t segment[46];
 } frames[] = {

@@ -1,4 +1,5 @@
-/* One end of an iWARP connection, on the packet fuzzer's adapter, and a peer that knows its keys.
+/*
+ * One end of an iWARP connection, on the packet fuzzer's adapter, and a peer that knows its keys.
  */
 #pragma once
 
