@@ -30,7 +30,7 @@ static const char *name_all(uint32_t set, const char *between, char text[NAMES_T
 	return text;
 }
 
-int mischief_parse_disturbances(uint32_t *set, const char *text, struct reason *reason)
+static int parse_disturbances(uint32_t *set, const char *text, struct reason *reason)
 {
 	char known[NAMES_TEXT];
 
@@ -54,7 +54,7 @@ int mischief_parse_disturbances(uint32_t *set, const char *text, struct reason *
 	return 0;
 }
 
-int mischief_parse_seed(uint64_t *seed, const char *text, struct reason *reason)
+static int parse_seed(uint64_t *seed, const char *text, struct reason *reason)
 {
 	if (settings_parse_number(text, seed))
 		return 0;
@@ -69,11 +69,11 @@ static int inherit(struct mischief *mischief, struct reason *reason)
 	struct reason detail;
 
 	mischief->seed_matters = seed && *seed;
-	if (seed && *seed && mischief_parse_seed(&mischief->seed, seed, &detail))
+	if (seed && *seed && parse_seed(&mischief->seed, seed, &detail))
 		return reason_set(reason, -EINVAL, "SOFTHCA_SEED: %s", detail.text);
 	if (faults && rules_parse(&mischief->faults, faults, &detail))
 		return reason_set(reason, -EINVAL, "SOFTHCA_FAULTS: %s", detail.text);
-	if (shake && *shake && mischief_parse_disturbances(&mischief->shake, shake, &detail))
+	if (shake && *shake && parse_disturbances(&mischief->shake, shake, &detail))
 		return reason_set(reason, -EINVAL, "SOFTHCA_SHAKE: %s", detail.text);
 	return 0;
 }
@@ -135,12 +135,11 @@ int mischief_choose(struct mischief *mischief, const struct options *options,
 
 	if (choice->same_fabric && choice->outer_run)
 		mischief->applied_outside = mischief->faults.count;
-	if (options->seed && mischief_parse_seed(&mischief->seed, options->seed, reason))
+	if (options->seed && parse_seed(&mischief->seed, options->seed, reason))
 		return -EINVAL;
 	if (options->shake)
 		mischief->shake = mischief_disturbances(mischief->seed, link);
-	if ((options->disturb &&
-	     mischief_parse_disturbances(&mischief->shake, options->disturb, reason)) ||
+	if ((options->disturb && parse_disturbances(&mischief->shake, options->disturb, reason)) ||
 	    add_faults(&mischief->faults, &options->faults, reason) ||
 	    (link == LINK_IWARP && fit_to_iwarp(mischief, options->disturb, reason)))
 		return -EINVAL;

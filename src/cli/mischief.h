@@ -19,11 +19,9 @@ struct mischief {
 	bool seed_is_news;
 };
 
-/* Each returns 0, or -EINVAL with a reason. */
+/* Returns 0, or -EINVAL with a reason. */
 int mischief_choose(struct mischief *mischief, const struct options *options,
 		    const struct choice *choice, struct reason *reason);
-int mischief_parse_seed(uint64_t *seed, const char *text, struct reason *reason);
-int mischief_parse_disturbances(uint32_t *set, const char *text, struct reason *reason);
 
 /* Sets SOFTHCA_SEED, SOFTHCA_FAULTS and SOFTHCA_SHAKE, for the runs inside. */
 int mischief_export(const struct mischief *mischief, struct environment *environment,

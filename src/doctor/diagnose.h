@@ -93,8 +93,7 @@ const char *request_name(const struct fault *fault);
 struct phrase describe_posting(const struct fault *fault);
 /* The request that holds this PSN, while it is still in the ring; or NULL. */
 const struct send_wqe *send_with_psn(const struct qp *qp, uint32_t psn);
-/* Each starts a finding, with the end that made the mistake first. */
-void blame_requester(struct finding *finding, enum finding_id id, const struct fault *fault);
+/* Starts a finding, with the responder first, as the end that made the mistake. */
 void blame_responder(struct finding *finding, enum finding_id id, const struct fault *fault,
 		     uint64_t site);
 void explain_mtu(struct finding *finding, const struct fault *fault);

@@ -39,7 +39,7 @@ const struct send_wqe *send_with_psn(const struct qp *qp, uint32_t psn)
 	return NULL;
 }
 
-void blame_requester(struct finding *finding, enum finding_id id, const struct fault *fault)
+static void blame_requester(struct finding *finding, enum finding_id id, const struct fault *fault)
 {
 	finding_start(finding, id);
 	add_culprit(finding, fault->requester, fault->site);

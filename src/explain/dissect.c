@@ -133,7 +133,6 @@ static enum dissection dissect_roce_v1(struct cursor cursor, struct frame *frame
 	if (!grh)
 		return DISSECTED_TOO_SHORT;
 	read_grh(grh, &frame->route);
-	frame->roce_version = 1;
 	return dissect_transport(cursor, get_be16(grh + 4), (struct covered){ grh, ICRC_GRH },
 				 frame);
 }
@@ -151,7 +150,6 @@ static enum dissection dissect_udp(struct cursor cursor, size_t length, struct c
 
 	if (udp_length < UDP_BYTES || udp_length > length)
 		return DISSECTED_MALFORMED;
-	frame->roce_version = 2;
 	frame->udp_source_port = get_be16(udp);
 	return dissect_transport(cursor, udp_length - UDP_BYTES, covered, frame);
 }
@@ -333,7 +331,6 @@ enum dissection dissect_record(const struct record *record, struct frame *frame)
 	frame->time = record->time;
 	frame->route = (struct route){ .link = LINK_ROCE };
 	frame->udp_source_port = 0;
-	frame->roce_version = 0;
 	frame->is_tcp = false;
 	for (size_t i = 0; i < ARRAY_SIZE(link_layers); i++)
 		if (link_layers[i].type == record->link_type)

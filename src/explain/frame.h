@@ -31,8 +31,6 @@ struct frame {
 	uint32_t captured;
 	/* 0 unless RoCEv2. */
 	uint16_t udp_source_port;
-	/* 1 or 2; 0 on InfiniBand. */
-	uint8_t roce_version;
 	/* An enum frame_icrc. */
 	uint8_t icrc;
 };

@@ -9,7 +9,8 @@ enum {
 	FIRST_CM_ATTRIBUTE = 0x10,
 };
 
-struct phrase opcode_label(enum operation operation, unsigned int flags)
+/* Such as "RDMA WRITE Last with Immediate". `flags` are of enum packet_flag. */
+static struct phrase opcode_label(enum operation operation, unsigned int flags)
 {
 	static const struct {
 		const char *name;

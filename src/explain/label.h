@@ -6,8 +6,5 @@
 #include "doctor/text.h"
 #include "explain/frame.h"
 
-/* Such as "RDMA WRITE Last with Immediate". `flags` are of enum packet_flag. */
-struct phrase opcode_label(enum operation operation, unsigned int flags);
-
-/* With its PSN and size; or, for the connection manager, such as "CM: ConnectRequest". */
+/* The opcode, PSN and size; or, for the connection manager, such as "CM: ConnectRequest". */
 struct phrase frame_label(const struct frame *frame);

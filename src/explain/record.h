@@ -24,7 +24,6 @@ enum erf_type {
 	ERF_INFINIBAND = 21,
 	ERF_IPV4 = 22,
 	ERF_IPV6 = 23,
-	ERF_INFINIBAND_LINK = 25,
 	ERF_METADATA = 27,
 };
 

@@ -52,10 +52,6 @@ size_t rdmap_produce(struct io *io, struct qp *qp, struct rdmap *rdmap,
 bool rdmap_consume(struct io *io, struct qp *qp, struct rdmap *rdmap, const uint8_t *bytes,
 		   size_t length);
 
-/* Ends the QP, and owes the peer a TERMINATE. `culprit` may be NULL. `cause` has been recorded. */
-void rdmap_terminate(struct io *io, struct qp *qp, struct rdmap *rdmap, enum termination error,
-		     const struct segment *culprit, enum cause cause);
-
 /* Refuses a segment of request `number`, for a cause with values in `io->values`. Returns true. */
 bool rdmap_refuse(struct io *io, struct qp *qp, struct rdmap *rdmap, const struct segment *segment,
 		  uint32_t number, enum cause cause);

@@ -73,8 +73,9 @@ struct packet rdmap_packet_of(const struct qp *qp, const struct segment *segment
 	};
 }
 
-void rdmap_terminate(struct io *io, struct qp *qp, struct rdmap *rdmap, enum termination error,
-		     const struct segment *culprit, enum cause cause)
+/* Ends the QP, and owes the peer a TERMINATE. `culprit` may be NULL. `cause` has been recorded. */
+static void rdmap_terminate(struct io *io, struct qp *qp, struct rdmap *rdmap,
+			    enum termination error, const struct segment *culprit, enum cause cause)
 {
 	rdmap->ended = true;
 	rdmap->owes_terminate = true;
