@@ -289,7 +289,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	struct choices choices = { bytes, size };
 
 	if (!fabric)
-		rig_open();
+		rig_open(true);
 	rig_reset();
 	manager_open();
 	for (int steps = 0; choices.left && steps < MOST_STEPS; steps++)

@@ -303,8 +303,6 @@ static void start_work(void)
 	static const enum operation operations[] = { OP_READ, OP_FETCH_ADD, OP_SEND, OP_WRITE };
 	static const uint32_t receives[] = { 9000, 300, 20000, 16 };
 
-	post_send(rig.qps[0], OP_BIND, 4096, 0);
-	require(rig.window->parent);
 	for (uint32_t i = 0; i < RIG_QPS; i++) {
 		for (uint32_t n = 0; n < ARRAY_SIZE(operations); n++) {
 			post_send(rig.qps[i], operations[(n + i) % 4], 1100, 1 + n % SGES);
@@ -351,7 +349,7 @@ static void save_all(void)
 	save(&system_time, sizeof(system_time));
 }
 
-void rig_open(void)
+void rig_open(bool busy)
 {
 	struct reason reason;
 
@@ -365,7 +363,10 @@ void rig_open(void)
 	create_queues(pd);
 	for (int i = 0; i < RIG_QPS; i++)
 		connect_qp(rig.qps[i]);
-	start_work();
+	post_send(rig.qps[0], OP_BIND, 4096, 0);
+	require(rig.window->parent);
+	if (busy)
+		start_work();
 	save_all();
 }
 

@@ -72,8 +72,12 @@ extern struct rig {
 
 /* From the peer to the node. */
 struct route rig_route(bool ipv6);
-void rig_open(void);
-/* Back to connected QPs, with receives posted and requests of each kind outstanding. */
+/*
+ * `busy`: with receives posted and requests of each kind outstanding. That needs system.c in the
+ * kernel's place, which link-time optimisation undoes.
+ */
+void rig_open(bool busy);
+/* Back to the connected QPs as they were opened. */
 void rig_reset(void);
 void rig_post_send(struct qp *qp, struct choices *choices);
 void rig_post_receive(struct qp *qp, struct choices *choices);

@@ -123,7 +123,7 @@ static size_t next_piece(uint64_t *seed)
 static struct qp *open_qp(struct choices *choices)
 {
 	if (!fabric)
-		rig_open();
+		rig_open(false);
 	rig_reset();
 	struct qp *qp = rig.qps[choose(choices, 2)];
 
