@@ -5,6 +5,7 @@ foreach(source ${sources})
   add_executable(${name} ${source})
 endforeach()
 find_package(Threads REQUIRED)
+target_sources(scale PRIVATE scale/side.c)
 target_link_libraries(scale PRIVATE PkgConfig::VERBS Threads::Threads)
 
 # scale.sh builds it with mpicc. This is for the warnings and for clang-tidy.

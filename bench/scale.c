@@ -7,10 +7,8 @@
  *   scale ring PROCESSES LAPS             busy pollers that pass one message round
  *   scale register MIB                    one large region of untouched memory
  */
-#include <infiniband/verbs.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,38 +18,12 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "scale/side.h"
+
 enum {
-	/* Operations that are timed together. Each process keeps as many receives posted. */
-	BATCH = 2000,
-	QP_DEPTH = 16,
 	/* A prime, so that steps of it visit everything, in an order that no prefetcher follows. */
 	STRIDE = 7919,
-	ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
 };
-
-struct address {
-	union ibv_gid gid;
-	uint32_t qpn;
-	uint16_t lid;
-};
-
-struct target {
-	uint64_t address;
-	uint32_t rkey;
-};
-
-/* This process's objects. */
-static struct {
-	struct ibv_context *context;
-	struct ibv_pd *pd;
-	struct ibv_comp_channel *channel;
-	struct ibv_cq *cq;
-	struct ibv_srq *srq;
-	struct ibv_mr *mr;
-	struct address address;
-	uint64_t sent;
-	uint64_t received[BATCH];
-} own;
 
 /* Shared by the processes. Connection i, and region i, belong to peer i % peers. */
 static struct board {
@@ -62,14 +34,6 @@ static struct board {
 static struct address *near_ends, *far_ends;
 static struct target *targets;
 static size_t peers, connections, regions;
-
-static void check(bool ok, const char *what)
-{
-	if (!ok) {
-		perror(what);
-		exit(1);
-	}
-}
 
 static double microseconds(void)
 {
@@ -160,113 +124,6 @@ static void join_children(void)
 {
 	for (int status; wait(&status) > 0;)
 		check(status == 0, "a child process");
-}
-
-static void post_receive(uint64_t index)
-{
-	struct ibv_sge entry = { (uintptr_t)&own.received[index], sizeof(uint64_t), own.mr->lkey };
-	struct ibv_recv_wr request = { .wr_id = index, .sg_list = &entry, .num_sge = 1 }, *bad;
-
-	check(!ibv_post_srq_recv(own.srq, &request, &bad), "ibv_post_srq_recv");
-}
-
-static void open_device(size_t index, bool with_channel)
-{
-	struct ibv_srq_init_attr srq = { .attr = { .max_wr = BATCH, .max_sge = 1 } };
-	struct ibv_port_attr port;
-	int count = 0;
-	struct ibv_device **devices = ibv_get_device_list(&count);
-
-	check(count, "ibv_get_device_list");
-	check((own.context = ibv_open_device(devices[index % count])), "ibv_open_device");
-	ibv_free_device_list(devices);
-	check(!ibv_query_port(own.context, 1, &port), "ibv_query_port");
-	own.address.lid = port.lid;
-	check(!ibv_query_gid(own.context, 1, 0, &own.address.gid), "ibv_query_gid");
-	check((own.pd = ibv_alloc_pd(own.context)), "ibv_alloc_pd");
-	if (with_channel)
-		check((own.channel = ibv_create_comp_channel(own.context)), "a channel");
-	check((own.cq = ibv_create_cq(own.context, BATCH, NULL, own.channel, 0)), "ibv_create_cq");
-	check((own.srq = ibv_create_srq(own.pd, &srq)), "ibv_create_srq");
-	check((own.mr = ibv_reg_mr(own.pd, &own, sizeof(own), ACCESS)), "ibv_reg_mr");
-	for (size_t i = 0; i < BATCH; i++)
-		post_receive(i);
-}
-
-static struct ibv_qp *create_qp(struct address *address)
-{
-	struct ibv_qp_init_attr attr = { .send_cq = own.cq,
-					 .recv_cq = own.cq,
-					 .srq = own.srq,
-					 .cap = { .max_send_wr = QP_DEPTH, .max_send_sge = 1 },
-					 .qp_type = IBV_QPT_RC };
-	struct ibv_qp *qp = ibv_create_qp(own.pd, &attr);
-
-	check(qp, "ibv_create_qp");
-	*address = own.address;
-	address->qpn = qp->qp_num;
-	return qp;
-}
-
-static void connect_qp(struct ibv_qp *qp, const struct address *peer)
-{
-	static const int masks[] = {
-		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
-		[IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-		[IBV_QPS_RTS] = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-				IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC,
-	};
-	struct ibv_qp_attr attr = { .path_mtu = IBV_MTU_1024,
-				    .dest_qp_num = peer->qpn,
-				    .qp_access_flags = ACCESS,
-				    .ah_attr = { .grh = { .dgid = peer->gid, .hop_limit = 1 },
-						 .dlid = peer->lid,
-						 .is_global = !peer->lid,
-						 .port_num = 1 },
-				    .max_rd_atomic = 1,
-				    .max_dest_rd_atomic = 1,
-				    .min_rnr_timer = 12,
-				    .port_num = 1,
-				    .timeout = 14,
-				    .retry_cnt = 7,
-				    .rnr_retry = 7 };
-
-	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
-		check(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]),
-		      "ibv_modify_qp");
-}
-
-static struct ibv_wc await_completion(void)
-{
-	struct ibv_wc completion;
-	int count;
-
-	while (!(count = ibv_poll_cq(own.cq, 1, &completion)))
-		continue;
-	check(count == 1 && completion.status == IBV_WC_SUCCESS, "a completion");
-	return completion;
-}
-
-static void post(struct ibv_qp *qp, enum ibv_wr_opcode opcode, const struct target *target)
-{
-	struct ibv_sge entry = { (uintptr_t)&own.sent, sizeof(own.sent), own.mr->lkey };
-	struct ibv_send_wr *bad, request = { .sg_list = &entry,
-					     .num_sge = 1,
-					     .opcode = opcode,
-					     .send_flags = IBV_SEND_SIGNALED,
-					     .wr.rdma = { target->address, target->rkey } };
-
-	check(!ibv_post_send(qp, &request, &bad), "ibv_post_send");
-}
-
-static void *sleep_on_channel(void *unused)
-{
-	struct ibv_cq *cq;
-
-	check(!ibv_req_notify_cq(own.cq, 0), "ibv_req_notify_cq");
-	ibv_get_cq_event(own.channel, &cq, &unused);
-	return NULL;
 }
 
 static void take_messages(void)
