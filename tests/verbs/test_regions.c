@@ -1,12 +1,12 @@
 /* Regions beyond the plain kind: changed in place, paged on demand, or in device memory. */
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "support/peer.h"
+#include "support/report.h"
 
 enum {
 	LENGTH = 256,
@@ -53,20 +53,6 @@ static uint8_t *map_pages(void)
 	require(pages != MAP_FAILED);
 	defer(unmap_pages, pages);
 	return pages;
-}
-
-static bool is_reported(const char *id)
-{
-	const char *path = getenv("SOFTHCA_TEST_REPORT");
-	FILE *report = path ? fopen(path, "r") : NULL;
-	char line[4096];
-	bool found = false;
-
-	require(report);
-	while (!found && fgets(line, sizeof(line), report))
-		found = strstr(line, id);
-	fclose(report);
-	return found;
 }
 
 static void a_moved_region_keeps_its_keys_and_leaves_its_old_memory(UNUSED void **state)

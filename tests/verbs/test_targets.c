@@ -1,8 +1,8 @@
 /* One-sided operations need nothing from the target's process, except that it lives. */
-#include <stdio.h>
 #include <string.h>
 
 #include "support/peer.h"
+#include "support/report.h"
 
 enum {
 	LENGTH = 40000,
@@ -62,20 +62,6 @@ static void the_target_is_served(void **state)
 		peer_continue(peer);
 	peer_barrier(peer);
 	peer_join(peer);
-}
-
-static bool is_reported(const char *id)
-{
-	const char *path = getenv("SOFTHCA_TEST_REPORT");
-	FILE *report = path ? fopen(path, "r") : NULL;
-	char line[8192];
-	bool found = false;
-
-	require(report);
-	while (!found && fgets(line, sizeof(line), report))
-		found = strstr(line, id);
-	fclose(report);
-	return found;
 }
 
 static const struct death_case {
