@@ -11,6 +11,7 @@
 #   stacks/*.sh         whole stacks such as UCX and MPI, with the link as the argument
 #   fuzz/NAME.c         libFuzzer targets for `./dev fuzz`, with further sources in fuzz/NAME/
 #   fuzz/seeded/        the same rigs under seeded inputs, as ordinary tests
+#   soak/               one seeded storm: short here, long in `./dev soak`
 #   interop/*.sh        against the kernel's drivers in a virtual machine, for `./dev interop`
 #
 # A test that exits 77 is skipped, after a line "SKIP: reason".
@@ -115,6 +116,10 @@ foreach(link ib roce)
   register(cm trace/${link} 120 bash ${here}/cm/trace.sh ${link} direct)
 endforeach()
 register(cm trace/ib-debug 120 bash ${here}/cm/trace.sh ib debug)
+
+add_executable(storm soak/storm.c soak/player.c soak/traffic.c)
+target_link_libraries(storm PRIVATE support Threads::Threads)
+register(soak storm 120 bash ${here}/soak/storm.sh ib direct)
 
 add_executable(subject cli/programs/subject.c)
 target_link_libraries(subject PRIVATE support)

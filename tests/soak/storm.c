@@ -1,0 +1,214 @@
+/*
+ * The supervisor of a storm. It takes STORM_KILLS, STORM_OPERATIONS and STORM_SEED from the
+ * environment, and goes on until it has seen that many kills and operations.
+ */
+#include "soak/storm.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/agent.h"
+
+enum {
+	/* After each, the players leave and the agent is measured. */
+	ROUNDS = 4,
+	/* The agent remembers dead objects, so its tables fill over this many kills. */
+	WARM_UP_KILLS = 2500,
+	SLACK_KIB = 512,
+	LONGEST_LIFE = 60,
+	LONGEST_STOP_MICROSECONDS = 4000,
+};
+
+struct occupant {
+	pid_t pid;
+	/* The seat's count of operations at which it is killed. */
+	uint64_t fate;
+	double deadline;
+};
+
+struct board *board;
+static struct occupant occupants[SEATS];
+static uint64_t dice, kills, stops;
+
+void storm_fail(const char *format, ...)
+{
+	char text[256];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	fprintf(stderr, "storm: FAIL in process %d: %s\n", getpid(), text);
+	_exit(1);
+}
+
+uint64_t random_below(uint64_t *state, uint64_t limit)
+{
+	*state = *state * 6364136223846793005 + 1442695040888963407;
+	return (*state >> 32 | *state << 32) % limit;
+}
+
+static uint64_t setting(const char *name, uint64_t otherwise)
+{
+	const char *text = getenv(name);
+
+	return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+static void draw_fate(unsigned int seat)
+{
+	occupants[seat].fate = board->seats[seat].operations + random_below(&dice, LONGEST_LIFE);
+	occupants[seat].deadline = seconds_now() + 2 * DEADLINE_SECONDS;
+}
+
+static void start(unsigned int seat)
+{
+	uint64_t seed = random_below(&dice, UINT64_MAX);
+
+	draw_fate(seat);
+	occupants[seat].pid = fork();
+	check(occupants[seat].pid >= 0, "cannot fork: %m");
+	if (occupants[seat].pid)
+		return;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	play(seat, seed);
+	_exit(0);
+}
+
+static void replace(unsigned int number)
+{
+	struct seat *seat = &board->seats[number];
+	int status;
+
+	seat->doomed = true;
+	kill(occupants[number].pid, SIGKILL);
+	waitpid(occupants[number].pid, &status, 0);
+	check(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL, "a player ended with %#x",
+	      status);
+	for (struct card *card = seat->cards; card < seat->cards + LANES; card++)
+		card->gone = card->leaving = card->serial;
+	seat->doomed = false;
+	kills++;
+	start(number);
+}
+
+static uint64_t operations(void)
+{
+	uint64_t sum = 0;
+
+	for (unsigned int seat = 0; seat < SEATS; seat++)
+		sum += board->seats[seat].operations;
+	return sum;
+}
+
+/* Seat 0 is never killed. Another player may be stopped while one dies. */
+static void strike(bool deadly)
+{
+	unsigned int stopped = random_below(&dice, (uint64_t)8 * SEATS);
+	int status = 0;
+
+	if (stopped < SEATS) {
+		kill(occupants[stopped].pid, SIGSTOP);
+		stops++;
+	}
+	usleep(random_below(&dice, stopped < SEATS ? LONGEST_STOP_MICROSECONDS : 1000));
+	check(waitpid(-1, &status, WNOHANG) == 0, "a player ended with %#x", status);
+	for (unsigned int seat = 0; seat < SEATS; seat++) {
+		if (board->seats[seat].operations < occupants[seat].fate)
+			check(seconds_now() < occupants[seat].deadline, "seat %u hangs", seat);
+		else if (deadly && seat)
+			replace(seat);
+		else
+			draw_fate(seat);
+	}
+	if (stopped < SEATS)
+		kill(occupants[stopped].pid, SIGCONT);
+}
+
+static void run_round(uint64_t until_kills, uint64_t until_operations)
+{
+	board->calm = false;
+	for (unsigned int seat = 0; seat < SEATS; seat++)
+		start(seat);
+	while (kills < until_kills || operations() < until_operations)
+		strike(kills < until_kills);
+	board->calm = true;
+	for (unsigned int seat = 0; seat < SEATS; seat++) {
+		int status = 0;
+
+		WAIT_UNTIL(waitpid(occupants[seat].pid, &status, WNOHANG) > 0);
+		check(status == 0, "a survivor ended with %#x", status);
+	}
+}
+
+static int count_descriptors(pid_t pid)
+{
+	char path[64];
+	int count = 0;
+
+	snprintf(path, sizeof(path), "/proc/%d/fd", pid);
+	DIR *folder = opendir(path);
+
+	check(folder, "cannot read %s: %m", path);
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		count += entry->d_name[0] != '.';
+	closedir(folder);
+	return count;
+}
+
+static long resident_kib(pid_t pid, const char *field)
+{
+	char line[256];
+	long size = -1;
+
+	snprintf(line, sizeof(line), "/proc/%d/status", pid);
+	FILE *file = fopen(line, "re");
+
+	check(file, "cannot read %s: %m", line);
+	while (fgets(line, sizeof(line), file))
+		if (!strncmp(line, field, strlen(field)))
+			size = strtol(line + strlen(field), NULL, 10);
+	fclose(file);
+	check(size >= 0, "the agent has no %s", field);
+	return size;
+}
+
+int main(void)
+{
+	uint64_t all_kills = setting("STORM_KILLS", 40);
+	uint64_t all_operations = setting("STORM_OPERATIONS", 4000);
+	struct ibv_context *context = open_device(0);
+	pid_t agent = agent_of(context);
+	int descriptors = count_descriptors(agent);
+	long warm_kib = 0;
+
+	/* The fixture's assertions then say what failed, though no cmocka test is running. */
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	dice = setting("STORM_SEED", 1);
+	board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+		     0);
+	check(board != MAP_FAILED, "cannot map the board: %m");
+	for (int round = 1; round <= ROUNDS; round++) {
+		run_round(all_kills * round / ROUNDS, all_operations * round / ROUNDS);
+		WAIT_UNTIL(count_descriptors(agent) <= descriptors);
+		long own = resident_kib(agent, "RssAnon:"),
+		     shared = resident_kib(agent, "RssShmem:");
+
+		fprintf(stderr,
+			"storm: %lu kills, %lu stops, %lu operations, %lu sent to the dead, %lu "
+			"poisoned "
+			"regions; agent: %d descriptors, %ld KiB private, %ld KiB shared\n",
+			kills, stops, operations(), board->probes, board->poisonings,
+			count_descriptors(agent), own, shared);
+		check(!warm_kib || own + shared <= warm_kib + SLACK_KIB, "the agent has grown");
+		if (!warm_kib && kills >= WARM_UP_KILLS)
+			warm_kib = own + shared;
+	}
+	return ibv_close_device(context);
+}
