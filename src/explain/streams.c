@@ -30,7 +30,8 @@ static struct tcp_stream *create(struct story *story, const struct party ends[2]
 	*stream = (struct tcp_stream){ story, { ends[0], ends[1] }, .first_time = time };
 	for (int i = 0; i < 2; i++)
 		stream->directions[i] = (struct stream_direction){
-			.reassembly = { take_piece, &story->streams.held_bytes },
+			.reassembly.take = take_piece,
+			.reassembly.total_held = &story->streams.held_bytes,
 			.scan.take = stream_take_unit,
 			.stream = stream,
 		};
