@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -136,6 +137,25 @@ static int serve(struct reason *reason)
 		work_turn();
 	stop();
 	return error ? reason_set_errno(reason, error, "the agent cannot start") : 0;
+}
+
+int agent_check_limits(struct reason *reason)
+{
+	void *room = sys_map(NULL, FABRIC_BYTES, PROT_NONE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+	struct rlimit limit;
+
+	if (!room)
+		return reason_set(reason, -ENOMEM,
+				  "cannot reserve %llu GiB of address space; is `ulimit -v` set?",
+				  FABRIC_BYTES / GIB + 1);
+	munmap(room, FABRIC_BYTES);
+	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < FABRIC_HEAP_START)
+		return reason_set(reason, -EFBIG,
+				  "the fabric's memory is a sparse file of over %llu MiB, which "
+				  "`ulimit -f` forbids",
+				  (unsigned long long)(FABRIC_HEAP_START / MIB));
+	return 0;
 }
 
 int agent_serve(struct home *home, bool stay, struct reason *reason)

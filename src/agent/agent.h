@@ -3,6 +3,9 @@
 
 #include "agent/home.h"
 
+/* Whether the process's limits leave room for a fabric. For while somebody can still be told. */
+int agent_check_limits(struct reason *reason);
+
 /*
  * Serves the fabric until SIGTERM or SIGINT or, unless `stay` is set, until a few seconds after
  * its last user. Leaves the home either way. Returns 0, or a negative errno with a reason.

@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "agent/clients.h"
+#include "agent/nodes.h"
+#include "os/sys.h"
 
 enum {
 	BUCKETS = 1024
@@ -45,9 +48,50 @@ static int start(struct file *file, unsigned int device)
 static void close_file(struct file *file)
 {
 	LIST_REMOVE(file, link);
+	loop_unwatch(&file->last_close);
 	file->type->close(file);
 	mailbox_close(&file->mailbox);
 	free(file);
+}
+
+static void last_copy_closed(struct watch *watch, uint32_t events UNUSED)
+{
+	struct file *file = container_of(watch, struct file, last_close);
+	const struct adapters adapters = file->adapters;
+
+	close_file(file);
+	nodes_release(&adapters);
+}
+
+/* Without our copy of the reader, the writer hangs up once no process has one. */
+static bool keep_for_heirs(struct file *file)
+{
+	struct reason reason;
+
+	sys_close(file->mailbox.reader);
+	file->mailbox.reader = -1;
+	if (rpc_wait(file->mailbox.writer, 0) == 0)
+		return false;
+	file->last_close = (struct watch){ .ready = last_copy_closed, .fd = file->mailbox.writer };
+	/* The heirs may not have joined yet, and the agent must wait for them. */
+	file->orphaned =
+		!loop_watch(&file->last_close, EPOLLRDHUP) && !nodes_hold(&file->adapters, &reason);
+	return file->orphaned;
+}
+
+/* Between calls, the mailbox of an orphan could be rung but not cleared. */
+static int call_orphan(struct file *file, struct file_call *call, int reader)
+{
+	char stale[FILE_MAX_BYTES];
+
+	file->process = call->process;
+	file->mailbox.reader = reader;
+	int error = file->type->call(file, call);
+
+	if (!file->mailbox.full)
+		sys(SYS_recvfrom, reader, stale, sizeof(stale), MSG_DONTWAIT);
+	file->mailbox.reader = -1;
+	return error;
 }
 
 void files_answer_open(struct client *client, const struct rpc_message *request)
@@ -99,6 +143,8 @@ static int serve(const struct rpc_message *request, struct file_call *call)
 	call->in = head + 1;
 	call->in_length = request->length - sizeof(*head);
 	call->room = min_u64(head->room, FILE_MAX_BYTES);
+	if (file->orphaned)
+		return call_orphan(file, call, request->fd_count ? request->fds[0] : -1);
 	return file->type->call(file, call);
 }
 
@@ -114,11 +160,19 @@ void files_answer_call(struct client *client, const struct rpc_message *request)
 void files_answer_close(struct client *client, const struct rpc_message *request)
 {
 	struct file *file = find(((const struct rpc_file *)request->body)->id);
-	bool owned = file && file->process == client->process;
+	bool owned = file && !file->orphaned && file->process == client->process;
 
 	if (owned)
 		close_file(file);
 	client_reply(client, owned ? 0 : -EBADF, NULL, 0);
+}
+
+static void bereave(struct file *file)
+{
+	if (!file->orphaned && !keep_for_heirs(file))
+		close_file(file);
+	else if (file->type->bereave)
+		file->type->bereave(file, file->process);
 }
 
 /* With no process named, all files. */
@@ -127,8 +181,10 @@ static void close_files_of(const uint32_t *process)
 	for (size_t i = 0; i < BUCKETS; i++) {
 		for (struct file *file = LIST_FIRST(&buckets[i]), *next; file; file = next) {
 			next = LIST_NEXT(file, link);
-			if (!process || file->process == *process)
+			if (!process)
 				close_file(file);
+			else if (file->process == *process)
+				bereave(file);
 		}
 	}
 }

@@ -1,11 +1,13 @@
 /*
  * The device files that processes have open. What a file does is up to its type. It closes with
  * its descriptor, or when its process dies: then before the process's queue pairs are torn down.
+ * If a child has inherited the descriptor, the file outlives its process until the last copy goes.
  */
 #pragma once
 
 #include <sys/queue.h>
 
+#include "agent/loop.h"
 #include "agent/mailbox.h"
 #include "rpc/files.h"
 
@@ -19,6 +21,9 @@ struct file {
 	struct adapters adapters;
 	/* The type rings and clears it. Its reader is the program's descriptor. */
 	struct mailbox mailbox;
+	/* Its opener is dead. `process` is then the last caller, and the reader is only on loan. */
+	bool orphaned;
+	struct watch last_close;
 	/* The type's own. */
 	void *state;
 	LIST_ENTRY(file) link;
@@ -53,6 +58,8 @@ struct file_type {
 	int (*call)(struct file *file, struct file_call *call);
 	/* Only after an open that succeeded. The mailbox is still there. */
 	void (*close)(struct file *file);
+	/* May be NULL. The file lives on, but what needs this dead process's QPs must end. */
+	void (*bereave)(struct file *file, uint32_t process);
 };
 
 extern const struct file_type ucma_file_type;
@@ -63,7 +70,7 @@ void files_answer_open(struct client *client, const struct rpc_message *request)
 void files_answer_call(struct client *client, const struct rpc_message *request);
 void files_answer_close(struct client *client, const struct rpc_message *request);
 
-/* Closes all that a dead process had open. */
+/* Closes all that a dead process had open, and that no child of it still has. */
 void files_close_process(uint32_t process);
 /* Closes every file. */
 void files_stop(void);

@@ -105,10 +105,33 @@ static int hold_nodes(const struct rpc_message *request, struct reason *reason)
 	return nodes_hold(adapters, reason);
 }
 
+/* The process still holds its nodes and its objects, and needs only a way to call. */
+static int resume(struct client *client, const struct rpc_hello *hello, struct reason *reason)
+{
+	const int fds[] = { store_memfd(), work_doorbell() };
+	const struct rpc_welcome welcome = { .process = hello->resumes };
+	const struct process *process = slots_find(OBJECT_PROCESS, hello->resumes)
+						? &fabric->processes[hello->resumes]
+						: NULL;
+
+	if (!process || process->pid != hello->pid || process->guard != hello->guard)
+		return reason_set(reason, -ESRCH, "the fabric's agent does not know this process");
+	client->role = ROLE_PROCESS;
+	client->run = hello->run;
+	client->adapters = hello->adapters;
+	client->process = hello->resumes;
+	client->generation = process->object.generation;
+	client_reply_with(client, &welcome, sizeof(welcome), fds, ARRAY_SIZE(fds));
+	return 0;
+}
+
 /* Replies if it succeeds. */
 static int greet(struct client *client, struct rpc_message *request, struct reason *reason)
 {
 	const struct rpc_hello *hello = request->body;
+
+	if (request->op == RPC_HELLO_PROCESS && hello->resumes)
+		return resume(client, hello, reason);
 	int error = request->op == RPC_HELLO_TOOL ? 0 : hold_nodes(request, reason);
 
 	if (error)

@@ -5,6 +5,7 @@
 #include "agent/cma_notes.h"
 #include "agent/iwarp_connection.h"
 #include "agent/iwarp_refusals.h"
+#include "agent/slots.h"
 
 union body {
 	struct rdma_ucm_create_id create;
@@ -350,6 +351,13 @@ static int find_subject(struct request *request, const struct command *command)
 	return command->subject == ON_DEVICE && !request->id->path.node ? -EINVAL : 0;
 }
 
+/* Makes the caller answer for an id whose process has died, as a daemon's parent does. */
+static void inherit(struct cma_id *id, uint32_t caller)
+{
+	if (!id->connection && !slots_find(OBJECT_PROCESS, id->process))
+		id->process = caller;
+}
+
 static int call_file(struct file *file, struct file_call *call)
 {
 	const struct rdma_ucm_cmd_hdr *header = call->in;
@@ -374,6 +382,12 @@ static int call_file(struct file *file, struct file_call *call)
 	memcpy(&request.body, header + 1, min_u64(header->in, sizeof(request.body)));
 	request.extra = (const char *)(header + 1) + header->in;
 	request.extra_length = call->in_length - sizeof(*header) - header->in;
+	if (file->orphaned) {
+		struct cma_id *id;
+
+		LIST_FOREACH(id, &request.channel->ids, in_channel)
+			inherit(id, call->process);
+	}
 	cma_notes_begin(call, header->cmd);
 	int error = find_subject(&request, command) ?: iwarp_check_command(request.id, header->cmd) ?: command->run(&request);
 
@@ -410,8 +424,20 @@ static void close_file(struct file *file)
 	free(channel);
 }
 
+static void end_connections(struct file *file, uint32_t process)
+{
+	struct cma_channel *channel = file->state;
+
+	for (struct cma_id *id = LIST_FIRST(&channel->ids), *next; id; id = next) {
+		next = LIST_NEXT(id, in_channel);
+		if (id->process == process && id->announced && id->state >= CMA_CONNECTING)
+			cma_id_destroy(id);
+	}
+}
+
 const struct file_type ucma_file_type = {
 	.open = open_file,
 	.call = call_file,
 	.close = close_file,
+	.bereave = end_connections,
 };

@@ -46,7 +46,7 @@ static int claim(struct home *home, const struct options *options, struct choice
 	signal(SIGPIPE, SIG_IGN);
 	umask(022);
 	raise_limits();
-	int error = fabric_choose(choice, options, reason);
+	int error = agent_check_limits(reason) ?: fabric_choose(choice, options, reason);
 
 	return error ? error : home_claim(home, choice->settings.directory, reason);
 }

@@ -30,7 +30,7 @@ struct report {
 	size_t room;
 };
 
-static int check_allowed(const struct report_options *options, struct reason *reason)
+int report_check_allowed(const struct report_options *options, struct reason *reason)
 {
 	for (size_t i = 0; i < options->allowed_count; i++)
 		if (finding_id_parse(options->allowed[i]) < 0)
@@ -41,7 +41,7 @@ static int check_allowed(const struct report_options *options, struct reason *re
 
 struct report *report_open(const struct report_options *options, struct reason *reason)
 {
-	if (check_allowed(options, reason))
+	if (report_check_allowed(options, reason))
 		return NULL;
 	struct report *report = calloc(1, sizeof(*report));
 
@@ -83,7 +83,7 @@ static struct json_object *parse(const char *json, size_t length)
 	return NULL;
 }
 
-static void apply_allowed(const struct report_options *options, struct json_object *finding)
+void report_apply_allowed(const struct report_options *options, struct json_object *finding)
 {
 	for (size_t i = 0; i < options->allowed_count; i++) {
 		if (strcmp(options->allowed[i], finding_json_text(finding, "id")))
@@ -174,7 +174,7 @@ void report_take(struct report *report, const char *json, size_t length, bool sh
 
 	if (!finding)
 		return;
-	apply_allowed(options, finding);
+	report_apply_allowed(options, finding);
 	enum severity severity = severity_parse(finding_json_text(finding, "severity"));
 	const char *line = finding_json_line(finding);
 	struct entry *entry = line ? entry_for(report, finding) : NULL;

@@ -6,6 +6,8 @@
 
 #include "rpc/settings.h"
 
+struct json_object;
+
 struct report_options {
 	/* The report file, or NULL. */
 	const char *path;
@@ -18,6 +20,11 @@ struct report_options {
 	void (*forward)(void *context, const char *json, size_t length);
 	void *context;
 };
+
+/* Fails for an id that is not in the catalogue. */
+int report_check_allowed(const struct report_options *options, struct reason *reason);
+/* Makes the finding a note if its id is allowed. */
+void report_apply_allowed(const struct report_options *options, struct json_object *finding);
 
 /* NULL, with a reason, for a file that cannot be written or an id that is not in the catalogue. */
 struct report *report_open(const struct report_options *options, struct reason *reason);

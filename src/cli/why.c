@@ -2,6 +2,7 @@
 #include <json.h>
 #include <stdlib.h>
 
+#include "cli/report.h"
 #include "cli/survey.h"
 #include "doctor/render.h"
 #include "rpc/protocol.h"
@@ -11,7 +12,8 @@ enum {
 };
 
 /* Adds to the count of each severity. False if the answer could not be read. */
-static bool show_findings(FILE *text, bool as_json, size_t counts[SEVERITIES])
+static bool show_findings(FILE *text, const struct report_options *allowance, bool as_json,
+			  size_t counts[SEVERITIES])
 {
 	char *line = NULL;
 	size_t room = 0;
@@ -20,11 +22,12 @@ static bool show_findings(FILE *text, bool as_json, size_t counts[SEVERITIES])
 	while (severity >= 0 && getline(&line, &room, text) > 0) {
 		struct json_object *finding = json_tokener_parse(line);
 
+		report_apply_allowed(allowance, finding);
 		severity = severity_parse(finding_json_text(finding, "severity"));
 		if (severity >= 0) {
 			counts[severity]++;
 			if (as_json)
-				fputs(line, stdout);
+				puts(finding_json_line(finding) ?: "");
 			else
 				render_finding(stdout, finding);
 		}
@@ -37,19 +40,22 @@ static bool show_findings(FILE *text, bool as_json, size_t counts[SEVERITIES])
 static int why_main(const struct options *options)
 {
 	FILE *remarks = options->json ? stderr : stdout;
+	const struct report_options allowance = { .allowed = options->allowed.values,
+						  .allowed_count = options->allowed.count };
 	size_t counts[SEVERITIES] = { 0 };
 	struct survey survey;
 	struct reason reason;
 	int status = 0;
 
-	if (survey_take(&survey, options, RPC_WHY, &reason))
+	if (report_check_allowed(&allowance, &reason) ||
+	    survey_take(&survey, options, RPC_WHY, &reason))
 		return fail(&reason);
 	for (size_t i = 0; i < survey.count; i++) {
 		const struct answer *answer = &survey.answers[i];
 
 		if (!answer->text) {
 			status = fail(&answer->reason);
-		} else if (!show_findings(answer->text, options->json, counts)) {
+		} else if (!show_findings(answer->text, &allowance, options->json, counts)) {
 			say("cannot read the answer of the agent of %s", answer->directory);
 			status = EXIT_OURS;
 		}
@@ -70,6 +76,6 @@ const struct command why_command = {
 		"Prints the findings of the programs and runs that are alive: on the fabric of\n"
 		"the run around it, or else on all of yours. Exits 1 if one is an error, 125\n"
 		"when softhca fails, and otherwise 0.",
-	.options = { OPTION_FABRIC, OPTION_JSON, OPTION_HELP },
+	.options = { OPTION_FABRIC, OPTION_ALLOW, OPTION_JSON, OPTION_HELP },
 	.main = why_main,
 };

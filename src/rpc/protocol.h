@@ -71,6 +71,8 @@ struct rpc_hello {
 	int32_t pid;
 	uint64_t pid_namespace;
 	uint64_t guard;
+	/* The slot of a process that has joined already, and lost its socket; else 0. */
+	uint32_t resumes;
 	char program[64];
 };
 

@@ -1,4 +1,4 @@
-/* The functions that take a descriptor, for those that are device files. */
+/* The functions that take a descriptor, for those that are device files or the library's own. */
 
 /* These would rename the functions defined here, or define them inline. */
 #undef _FILE_OFFSET_BITS
@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <rdma/ib_user_mad.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
@@ -14,18 +15,27 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "os/sys.h"
 #include "shim/files.h"
 #include "shim/next.h"
 #include "shim/ucma.h"
+#include "verbs/session.h"
 
 /* What programs built with _FORTIFY_SOURCE call. */
 ssize_t __read_chk(int fd, void *bytes, size_t length, size_t room);
+/* Older C libraries lack these. */
+/* NOLINTBEGIN(readability-redundant-declaration) */
+int close_range(unsigned int first, unsigned int last, int flags);
+void closefrom(int first);
+/* NOLINTEND(readability-redundant-declaration) */
 
 HIDES(write);
 HIDES(read);
 HIDES(__read_chk);
 HIDES(ioctl);
 HIDES(close);
+HIDES(close_range);
+HIDES(closefrom);
 HIDES(dup);
 HIDES(dup2);
 HIDES(dup3);
@@ -128,9 +138,53 @@ int ioctl(int fd, unsigned long number, ...)
 	return (int)finish(file, control_file(file, fd, number, argument));
 }
 
+EARLY static bool is_kept(int fd)
+{
+	return session.socket >= 0 && fd >= 0 && session_next_descriptor(fd, fd) == fd;
+}
+
+/* A program that closes all its descriptors does not mean the ones that a card would not need. */
 int close(int fd)
 {
+	if (unlikely(is_kept(fd)))
+		return 0;
 	return unlikely(files_may_have(fd)) && files_close(fd) ? 0 : NEXT(close)(fd);
+}
+
+int close_range(unsigned int first, unsigned int last, int flags)
+{
+	long error = 0;
+	int kept;
+
+	while (!error && session.socket >= 0 &&
+	       (kept = session_next_descriptor(first, last)) >= 0) {
+		if (first < (unsigned int)kept)
+			error = sys(SYS_close_range, first, kept - 1, flags);
+		if (!error && (unsigned int)kept == last)
+			return 0;
+		first = kept + 1;
+	}
+	if (!error)
+		error = sys(SYS_close_range, first, last, flags);
+	if (error)
+		errno = (int)-error;
+	return error ? -1 : 0;
+}
+
+void closefrom(int first)
+{
+	int fd = first < 0 ? 0 : first;
+
+	for (int kept; (kept = session_next_descriptor(fd, INT_MAX)) >= 0; fd = kept + 1)
+		while (fd < kept)
+			sys_close(fd++);
+	NEXT(closefrom)(fd);
+}
+
+EARLY static int refuse_to_replace(void)
+{
+	errno = EBUSY;
+	return -1;
 }
 
 EARLY static int duplicated(int fd, int copy)
@@ -147,12 +201,12 @@ int dup(int fd)
 
 int dup2(int fd, int copy)
 {
-	return duplicated(fd, NEXT(dup2)(fd, copy));
+	return is_kept(copy) ? refuse_to_replace() : duplicated(fd, NEXT(dup2)(fd, copy));
 }
 
 int dup3(int fd, int copy, int flags)
 {
-	return duplicated(fd, NEXT(dup3)(fd, copy, flags));
+	return is_kept(copy) ? refuse_to_replace() : duplicated(fd, NEXT(dup3)(fd, copy, flags));
 }
 
 #define FCNTL(name)                                                             \

@@ -232,15 +232,18 @@ static long await(struct device_file *file, int fd)
 	return peeked;
 }
 
-static long call_once(const struct device_file *file, const struct file_request *request)
+static long call_once(const struct device_file *file, int fd, const struct file_request *request)
 {
 	struct {
 		struct rpc_file_call head;
 		char in[FILE_MAX_BYTES];
 	} body;
+	/* The agent needs the loan of an inherited descriptor once its opener is dead. */
 	const struct rpc_message message = { .op = RPC_FILE_CALL,
 					     .body = &body,
-					     .length = sizeof(body.head) + request->in_length };
+					     .length = sizeof(body.head) + request->in_length,
+					     .fds = { file->spare >= 0 ? file->spare : fd },
+					     .fd_count = file->epoch != session_epoch() };
 	struct rpc_message reply = { .body = request->out, .length = request->head.room };
 
 	body.head = request->head;
@@ -257,13 +260,13 @@ long files_call(struct device_file *file, int fd, const struct file_request *req
 	if (request->in_length > FILE_MAX_BYTES)
 		return -EINVAL;
 	if (!request->waits)
-		return call_once(file, request);
+		return call_once(file, fd, request);
 	for (;;) {
 		long peeked = await(file, fd);
 
 		if (peeked < 0)
 			return peeked;
-		long result = call_once(file, request);
+		long result = call_once(file, fd, request);
 
 		/* Another thread may have taken what was there. */
 		if (result != -EAGAIN)

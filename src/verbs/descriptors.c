@@ -1,5 +1,6 @@
 #include "verbs/descriptors.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "os/sys.h"
@@ -168,6 +169,31 @@ void descriptors_fetch(const struct rpc_object *object)
 void descriptors_set_own_channel(uint32_t slot, int fd)
 {
 	store_release(&own_channels[slot], fd + 1);
+}
+
+/* Called from close(), so perhaps in a signal handler: hence the race instead of the lock. */
+__attribute__((no_sanitize("thread"))) unsigned int descriptors_next(unsigned int first)
+{
+	unsigned int next = UINT_MAX;
+
+	for (size_t i = 0; i < CACHE_ENTRIES; i++) {
+		unsigned int fd = cache.entries[i].fd;
+
+		if (cache.keys[i] && !cache.entries[i].broken && fd >= first && fd < next)
+			next = fd;
+	}
+	return next;
+}
+
+void descriptors_disown(void)
+{
+	spin_lock(&cache.lock);
+	for (size_t i = 0; i < CACHE_ENTRIES; i++)
+		cache.entries[i].broken = true;
+	spin_unlock(&cache.lock);
+	for (size_t slot = 0; slot < MAX_CHANNELS; slot++)
+		if (load_relaxed(&own_channels[slot]))
+			store_release(&own_channels[slot], 0);
 }
 
 void descriptors_close_all(void)

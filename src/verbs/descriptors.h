@@ -13,6 +13,11 @@ void descriptors_fetch(const struct rpc_object *object);
 /* A channel of this process needs no cache. `fd` is -1 when the channel goes. */
 void descriptors_set_own_channel(uint32_t slot, int fd);
 
+/* The lowest one in the cache that is not below `first`, or UINT_MAX. Takes no lock. */
+unsigned int descriptors_next(unsigned int first);
+/* The program has closed them all, so no number is ours to use or to close any more. */
+void descriptors_disown(void);
+
 /* For a forked child. */
 void descriptors_close_all(void);
 void descriptors_forget(void);

@@ -1,6 +1,9 @@
 /* The list of devices, and opening one. */
+#include "verbs/device.h"
+
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "os/sys.h"
 #include "verbs/dm.h"
@@ -173,6 +176,43 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *ibv_device)
 	context->verbs.context.cmd_fd = events;
 	handle_publish(&context->handle);
 	return &context->verbs.context;
+}
+
+static int reopen(const struct call *call, struct user_context *context)
+{
+	struct rpc_create create = { .kind = OBJECT_CONTEXT,
+				     .node = find_device(context->verbs.context.device)->node };
+	struct handle fresh = { 0 };
+	int events = -1;
+	int error = handle_create(call, &fresh, NULL, &create, &events);
+
+	if (error)
+		return error;
+	device_memory_disown(context);
+	LIST_INIT(&context->device_memory);
+	memset(context->members, 0, sizeof(context->members));
+	context->fatal_reported = false;
+	store_relaxed(&context->address_handles, 0);
+	context->node = &fabric->nodes[create.node];
+	/* The old number is left alone, since a daemon may have closed it and used it again. */
+	context->verbs.context.async_fd = events;
+	context->verbs.context.cmd_fd = events;
+	context->handle = fresh;
+	handle_publish(&context->handle);
+	return 0;
+}
+
+int device_reopen(const struct call *call, struct user_context *context)
+{
+	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	int error = session_join();
+
+	if (error)
+		return error;
+	pthread_mutex_lock(&mutex);
+	error = handle_is_ours(&context->handle) ? 0 : reopen(call, context);
+	pthread_mutex_unlock(&mutex);
+	return error;
 }
 
 EXPORT int ibv_close_device(struct ibv_context *ibv_context)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "progress/progress.h"
+#include "verbs/device.h"
 #include "verbs/objects.h"
 #include "verbs/site.h"
 #include "verbs/thread.h"
@@ -43,6 +44,14 @@ int refuse_not_ours(const struct call *call, const struct handle *handle)
 		return refuse_invalid(call, "the %s ended when its device was closed", kind);
 	return refuse(call, REFUSAL(INHERITED_OBJECT, EINVAL, 0),
 		      "the %s belongs to the process that this one was forked from", kind);
+}
+
+int handle_inherit(const struct call *call, const struct handle *handle)
+{
+	if (handle->id.kind != OBJECT_CONTEXT)
+		return refuse_not_ours(call, handle);
+	return device_reopen(call,
+			     container_of((struct handle *)handle, struct user_context, handle));
 }
 
 int handle_check_part(const struct call *call, const struct handle *part,

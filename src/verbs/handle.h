@@ -37,11 +37,13 @@ static inline bool handle_is_ours(const struct handle *handle)
 }
 
 int refuse_not_ours(const struct call *call, const struct handle *handle) COLD;
+/* Takes over a context of the parent's, and refuses any other object. */
+int handle_inherit(const struct call *call, const struct handle *handle) COLD;
 
 /* Returns 0, or refuses an object that is not ours. */
 static inline int handle_check(const struct call *call, const struct handle *handle)
 {
-	return likely(handle_is_ours(handle)) ? 0 : refuse_not_ours(call, handle);
+	return likely(handle_is_ours(handle)) ? 0 : handle_inherit(call, handle);
 }
 
 /* The same for the `field` of a new object, which must also belong to that object's context. */

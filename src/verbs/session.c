@@ -31,6 +31,37 @@ static char root[PATH_MAX + sizeof(struct rpc_welcome)];
 static void *guard;
 static uint32_t last_epoch;
 static int join_error;
+static uint64_t socket_inode;
+
+static uint64_t inode_of_socket(int fd)
+{
+	struct stat status;
+
+	return sys(SYS_fstat, fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
+/* The socket stands for all of them: programs close descriptors that they do not know in bulk. */
+static bool descriptors_are_intact(void)
+{
+	return inode_of_socket(session.socket) == socket_inode;
+}
+
+static unsigned int lower(unsigned int next, unsigned int fd, unsigned int first)
+{
+	return fd >= first && fd < next ? fd : next;
+}
+
+int session_next_descriptor(unsigned int first, unsigned int last)
+{
+	if (!session_epoch() || load_relaxed(&session.lost))
+		return -1;
+	unsigned int next = lower(descriptors_next(first), session.socket, first);
+
+	next = lower(next, session.doorbell, first);
+	for (uint32_t i = 0; network_port.node && i < network_port.net->address_count; i++)
+		next = lower(next, network_port.fds[i], first);
+	return next <= last && next <= INT_MAX && descriptors_are_intact() ? (int)next : -1;
+}
 
 bool session_configured(void)
 {
@@ -57,10 +88,12 @@ static void after_fork_in_child(void)
 	store_relaxed(session.epoch, 0);
 	join_error = 0;
 	guard = NULL;
-	sys_close(session.socket);
-	sys_close(session.doorbell);
-	descriptors_close_all();
-	network_close();
+	if (descriptors_are_intact()) {
+		sys_close(session.socket);
+		sys_close(session.doorbell);
+		descriptors_close_all();
+		network_close();
+	}
 	forget_parent();
 }
 
@@ -99,8 +132,8 @@ static uint64_t pid_namespace(void)
 	return status.stx_ino;
 }
 
-/* Returns the socket. */
-static int greet_agent(struct rpc_message *reply, struct reason *reason)
+/* Returns the socket. `resumes` is the slot that this process has already, or 0. */
+static int greet_agent(uint32_t resumes, struct rpc_message *reply, struct reason *reason)
 {
 	struct rpc_hello hello = {
 		.adapters = settings.adapters,
@@ -109,6 +142,7 @@ static int greet_agent(struct rpc_message *reply, struct reason *reason)
 		.pid = (int32_t)sys(SYS_getpid),
 		.pid_namespace = pid_namespace(),
 		.guard = (uintptr_t)guard,
+		.resumes = resumes,
 	};
 	struct rpc_message greeting = {
 		.op = RPC_HELLO_PROCESS,
@@ -123,7 +157,7 @@ static int greet_agent(struct rpc_message *reply, struct reason *reason)
 			reason, greeting.fds[0],
 			"cannot open /proc/self/mem, the adapter's way into memory");
 	snprintf(hello.program, sizeof(hello.program), "%s", program_invocation_short_name);
-	int socket = rpc_connect(&settings, true, &greeting, reply, reason);
+	int socket = rpc_connect(&settings, !resumes, &greeting, reply, reason);
 
 	rpc_close_fds(&greeting);
 	return socket;
@@ -176,7 +210,7 @@ static int enter_fabric(struct reason *reason)
 {
 	struct rpc_welcome welcome = { 0 };
 	struct rpc_message reply = { .body = &welcome, .length = sizeof(welcome) };
-	int socket = greet_agent(&reply, reason);
+	int socket = greet_agent(0, &reply, reason);
 
 	if (socket < 0)
 		return socket;
@@ -190,6 +224,7 @@ static int enter_fabric(struct reason *reason)
 	sys_close(reply.fds[0]);
 	session.doorbell = sys_move_high(reply.fds[1]);
 	session.socket = socket;
+	socket_inode = inode_of_socket(socket);
 	session.slot = welcome.process;
 	session.process = &fabric->processes[welcome.process];
 	session.adapters = settings.adapters;
@@ -221,18 +256,24 @@ static int join(struct reason *reason)
 	return error ? error : enter_fabric(reason);
 }
 
+static void complain(const char *what, const struct reason *reason)
+{
+	char line[sizeof(reason->text) + 128];
+
+	sys(SYS_write, STDERR_FILENO, line,
+	    snprintf(line, sizeof(line), "softhca: %s: %s\n", what, reason->text));
+}
+
 static int join_or_complain(void)
 {
 	struct reason reason = { "" };
-	char line[sizeof(reason.text) + 32];
 
 	if (join_error && join_error != -EMFILE && join_error != -ENOMEM)
 		return join_error;
 	int error = join(&reason);
 
 	if (error && !join_error && reason.text[0])
-		sys(SYS_write, STDERR_FILENO, line,
-		    snprintf(line, sizeof(line), "softhca: no device: %s\n", reason.text));
+		complain("no device", &reason);
 	join_error = error;
 	return error;
 }
@@ -262,8 +303,62 @@ const char *session_root(void)
 	return session_join() ? NULL : root;
 }
 
+/* Each thread's crank has a copy of the doorbell's number, so the new one must get the same. */
+static int reserve_doorbell(struct reason *reason)
+{
+	int any = sys_open("/", O_PATH);
+
+	if (any < 0)
+		return reason_set_errno(reason, any, "cannot open another");
+	if (any == session.doorbell)
+		return 0;
+	int fd = (int)sys(SYS_fcntl, any, F_DUPFD_CLOEXEC, session.doorbell);
+
+	sys_close(any);
+	if (fd == session.doorbell)
+		return 0;
+	sys_close(fd);
+	return reason_set(reason, -EBADF, "descriptor %d is in other use now", session.doorbell);
+}
+
+/* After a raw system call has closed our descriptors. The objects in the agent are unharmed. */
+static int reconnect(struct reason *reason)
+{
+	struct rpc_welcome welcome;
+	struct rpc_message reply = { .body = &welcome, .length = sizeof(welcome) };
+
+	descriptors_disown();
+	network_port.node = NULL;
+	int error = reserve_doorbell(reason);
+
+	if (error)
+		return error;
+	int socket = greet_agent(session.slot, &reply, reason);
+
+	if (socket < 0)
+		return socket;
+	sys(SYS_dup3, reply.fds[1], session.doorbell, O_CLOEXEC);
+	rpc_close_fds(&reply);
+	session.socket = socket;
+	socket_inode = inode_of_socket(socket);
+	fetch_sockets(&fabric->nodes[settings.adapters.nodes[0]]);
+	return 0;
+}
+
+static void mend_connection(void)
+{
+	struct reason reason;
+
+	if (descriptors_are_intact() || !reconnect(&reason))
+		return;
+	complain("the program has closed the adapter's descriptors", &reason);
+	atomic_store(&session.lost, true);
+}
+
 static int exchange(const struct rpc_message *request, struct rpc_message *reply)
 {
+	if (!session_is_dead())
+		mend_connection();
 	if (session_is_dead())
 		return -EIO;
 	int error = rpc_send(session.socket, request);

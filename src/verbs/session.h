@@ -19,6 +19,9 @@ int session_call(const struct rpc_message *request, struct rpc_message *reply);
 /* Returns 0, -ENOENT when no fabric is named, or the failure, after saying why once on stderr. */
 int session_join(void);
 
+/* The lowest descriptor in this range that the library keeps for itself, or -1. Takes no lock. */
+int session_next_descriptor(unsigned int first, unsigned int last);
+
 /* Valid once joined. */
 struct session {
 	/* Tells this process's objects from its ancestors'. Reads 0 in a child until it joins. */
