@@ -89,7 +89,7 @@ static struct ibv_qp *create_qp(const struct endpoint *own, struct ibv_qp_cap ca
 
 static struct ibv_srq *create_srq(const struct endpoint *own, uint32_t depth, uint32_t sges)
 {
-	return ibv_create_srq(own->pd, &(struct ibv_srq_init_attr){ .attr = { depth, sges } });
+	return ibv_create_srq(own->pd, &(struct ibv_srq_init_attr){ .attr = { depth, sges, 0 } });
 }
 
 #define CAP(...) ((struct ibv_qp_cap){ __VA_ARGS__ })

@@ -65,8 +65,10 @@ static void create_end(struct sim_end *end, enum ibv_qp_type type)
 	end->region = &fabric->regions[create((struct rpc_create){
 		.kind = OBJECT_REGION,
 		.pd = pd,
-		.region = { (uintptr_t)end->memory, sizeof(*end->memory), (uintptr_t)end->memory,
-			    IBV_ACCESS_LOCAL_WRITE | sim_attributes().qp_access_flags },
+		.region = { .address = (uintptr_t)end->memory,
+			    .length = sizeof(*end->memory),
+			    .iova = (uintptr_t)end->memory,
+			    .access = IBV_ACCESS_LOCAL_WRITE | sim_attributes().qp_access_flags },
 	})];
 	end->sends = &fabric->cqs[create(cq)];
 	end->receives = &fabric->cqs[create(cq)];
