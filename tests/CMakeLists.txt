@@ -123,6 +123,7 @@ register(soak storm 120 bash ${here}/soak/storm.sh ib direct)
 
 add_executable(subject cli/programs/subject.c)
 target_link_libraries(subject PRIVATE support)
+add_executable(confined cli/programs/confined.c)
 add_executable(ordeal cli/programs/ordeal.c)
 target_link_libraries(ordeal PRIVATE cm-helpers)
 file(GLOB scripts CONFIGURE_DEPENDS ${here}/cli/*.sh)

@@ -3,8 +3,7 @@
 # shellcheck source=tests/support/lib.sh
 source "$(dirname "$0")/../support/lib.sh"
 
-need cc unshare ibv_rc_pingpong
-cc -o "$TMP/confined" "$(dirname "$0")/programs/confined.c"
+need unshare ibv_rc_pingpong
 
 # pingpong WRAPPER...: each side runs under a wrapper of its own, and checks what it receives.
 pingpong() {
@@ -24,7 +23,7 @@ pingpong() {
 
 # EPERM, which is Docker's answer, and ENOSYS. The agent inherits the filter.
 for error in 1 38; do
-	FABRIC=$TMP/fabric-$error pingpong "$TMP/confined" "$error"
+	FABRIC=$TMP/fabric-$error pingpong "$SOFTHCA_BUILD/tests/bin/confined" "$error"
 done
 
 unshare -Urpf --mount-proc true 2>/dev/null || skip "cannot make a PID namespace"
