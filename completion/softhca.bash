@@ -24,7 +24,7 @@ _softhca_operand() {
 			_command_offset "$2"
 		elif (($2 == COMP_CWORD)); then
 			compopt -o filenames 2>/dev/null
-			mapfile -t COMPREPLY < <(compgen -c -- "$current")
+			mapfile -t COMPREPLY < <(compgen -c -- "$current" | sort -u)
 		else
 			compopt -o default 2>/dev/null
 		fi

@@ -19,6 +19,9 @@ when softhca fails, and otherwise 0.
 *--fabric* _NAME|DIR_
 	which fabric (default: one per user, network namespace and link)
 
+*--allow* _ID_
+	this finding is expected, so only a note (repeatable)
+
 *--json*
 	print JSON, one object a line
 
