@@ -8,6 +8,17 @@
 #include "progress/outbound.h"
 #include "progress/parcel.h"
 
+/*
+ * The agent passes a dead QP's ring of answers on to a new QP, which has another lock.
+ * ThreadSanitizer sees one process, so it is told that the ring orders its users as the lock does.
+ */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define note_answers(order, qp) __tsan_##order(fabric_at((qp)->resources.offset))
+#else
+#define note_answers(order, qp) ((void)0)
+#endif
+
 enum {
 	/* What a burst costs of the budget beside its payload. */
 	BURST_COST = 4 * KIB,
@@ -39,6 +50,7 @@ void turn_leave_receiver(struct turn *turn)
 	struct io *io = &turn->crank->io;
 	struct qp *qp = turn->receiver;
 
+	note_answers(release, qp);
 	do
 		responder_flush(io, qp);
 	while (!lock_release(&qp->responder.lock, io->number));
@@ -86,6 +98,7 @@ bool turn_take_receiver(struct turn *turn, struct qp *qp, uint32_t qpn)
 		cpu_relax();
 	}
 	if (likely(qp_is_open(qp) && qp->qpn == qpn && may_serve(turn->crank, qp))) {
+		note_answers(acquire, qp);
 		turn->receiver = qp;
 		return true;
 	}

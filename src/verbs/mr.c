@@ -303,6 +303,12 @@ static int deregister(const struct call *call, struct user_mr *mr)
 		user_cqs_deliver(mr->handle.context);
 	if (!error && mr->dm)
 		atomic_fetch_sub(&mr->dm->regions, 1);
+	/*
+	 * The agent has waited for the region's holders. Reading their counts here too orders this
+	 * process's own copies before the return, in a way that ThreadSanitizer can follow.
+	 */
+	if (!error)
+		object_holder(&region->object);
 	return error;
 }
 

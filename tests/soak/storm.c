@@ -20,7 +20,8 @@ enum {
 	ROUNDS = 4,
 	/* The agent remembers dead objects, so its tables fill over this many kills. */
 	WARM_UP_KILLS = 2500,
-	SLACK_KIB = 512,
+	/* The index of QP numbers, 1 MiB, gets its pages as the numbers advance. */
+	SLACK_KIB = 1024 + 256,
 	LONGEST_LIFE = 60,
 	LONGEST_STOP_MICROSECONDS = 4000,
 };
