@@ -88,6 +88,8 @@ struct cma_id {
 	/* On iWARP, in its place; and a listener's TCP sockets. */
 	struct iwarp_connection *iwarp;
 	struct iwarp_doors *doors;
+	/* See agent/cma_redial.h. */
+	struct redial *redial;
 	/* Of its rdma_connect or rdma_listen. */
 	uint64_t site;
 	/* For a request that is neither accepted nor rejected: when it came. Else 0. */
@@ -175,6 +177,8 @@ int cma_start(void);
 void cma_stop(void);
 /* The process on that node which the datagram is for, or 0. */
 uint32_t cma_addressee(uint8_t node, const struct datagram *datagram);
+/* The part of connecting that may be repeated. The id has no connection yet. */
+int cma_send_request(struct cma_id *id, const struct rdma_ucm_conn_param *parameters);
 int cma_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameters);
 /* Parameters that are not `valid` confirm a reply. */
 int cma_accept(struct cma_id *id, const struct rdma_ucm_conn_param *parameters);

@@ -8,6 +8,7 @@
 #include "agent/cma_early.h"
 #include "agent/cma_net.h"
 #include "agent/cma_notes.h"
+#include "agent/cma_redial.h"
 #include "agent/gsi.h"
 #include "agent/loop.h"
 
@@ -80,6 +81,22 @@ static int send_request(struct cma_id *id, const struct rdma_ucm_conn_param *par
 	return cm_connect(id->connection, &id->path, service, id->qp_type, &offer, clock_now());
 }
 
+int cma_send_request(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
+{
+	id->connection = cm_id_create(manager, id, id->process);
+	if (!id->connection)
+		return -ENOMEM;
+	/* The listener may have come since the route was resolved. */
+	cma_aim(id);
+	int error = send_request(id, parameters);
+
+	if (error) {
+		cm_id_destroy(id->connection, clock_now());
+		id->connection = NULL;
+	}
+	return error;
+}
+
 int cma_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 {
 	if (!parameters->valid || id->state != CMA_ROUTE_RESOLVED)
@@ -89,17 +106,10 @@ int cma_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 
 	if (error)
 		return error;
-	id->connection = cm_id_create(manager, id, id->process);
-	if (!id->connection)
-		return -ENOMEM;
-	/* The listener may have come since the route was resolved. */
-	cma_aim(id);
-	error = send_request(id, parameters);
-	if (error) {
-		cm_id_destroy(id->connection, clock_now());
-		id->connection = NULL;
+	error = cma_send_request(id, parameters);
+	if (error)
 		return error;
-	}
+	redial_remember(id, parameters);
 	id->state = CMA_CONNECTING;
 	id->site = cma_notes_site();
 	return 0;
@@ -332,6 +342,9 @@ static void happened(void *context UNUSED, struct cm_id *connection, const struc
 	struct cma_id *id = cm_id_user(connection);
 
 	if (id->state != (news->type == CM_EVENT_TIMEWAIT_EXIT ? CMA_DISCONNECTED : CMA_CONNECTING))
+		return;
+	if (news->type == CM_EVENT_REJECTED &&
+	    news->message->reason == CM_REJECT_INVALID_SERVICE_ID && redial_later(id))
 		return;
 	/* Any news of a request means that its sender no longer waits. */
 	id->awaits_answer_since = 0;

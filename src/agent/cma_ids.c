@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "agent/cma_notes.h"
+#include "agent/cma_redial.h"
 #include "agent/iwarp_connection.h"
 #include "os/clock.h"
 
@@ -79,6 +80,7 @@ void cma_id_destroy(struct cma_id *id)
 	if (id->connection)
 		cm_id_destroy(id->connection, clock_now());
 	iwarp_forget_id(id);
+	redial_forget(id);
 	cma_unbind(id);
 	LIST_REMOVE(id, in_channel);
 	give_back_handle(id->handle);

@@ -317,6 +317,10 @@ static int connection_attributes(const struct cma_id *id, enum ibv_qp_state stat
 	answer->sq_psn = attributes.sq_psn;
 	answer->max_rd_atomic = attributes.max_rd_atomic;
 	answer->max_dest_rd_atomic = attributes.max_dest_rd_atomic;
+	/* Another make of adapter may answer with its own depth, whatever was offered to it. */
+	if (node_reaches_by_network(device_of(id), &id->path.route.dgid))
+		answer->max_dest_rd_atomic =
+			min_u64(answer->max_dest_rd_atomic, device_of(id)->device.max_qp_rd_atom);
 	answer->min_rnr_timer = attributes.min_rnr_timer;
 	answer->timeout = attributes.timeout;
 	answer->retry_cnt = attributes.retry_cnt;
