@@ -17,11 +17,12 @@ const char *mangling_of(uint32_t given, uint32_t actual, unsigned int bits)
 	const struct form forms[] = {
 		{ bswap_32(actual), swapped },
 		{ bswap_32(actual) >> (32 - bits), swapped },
-		{ bswap_16((uint16_t)actual), swapped },
 		{ actual << 16 | actual >> 16, half_swapped },
 		{ actual & 0xffffff, cut },
 		{ actual & 0xffff, cut },
 		{ (uint32_t)(int16_t)actual, cut },
+		/* Last, because two equal bytes that were only cut short fit it too. */
+		{ bswap_16((uint16_t)actual), swapped },
 	};
 
 	/* Zero is a field that nobody set. */

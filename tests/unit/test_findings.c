@@ -128,6 +128,7 @@ static void damaged_numbers_are_recognised(UNUSED void **state)
 	assert_string_equal(mangling_of(0x05040000, 0x405, 24), "byte-swapped");
 	assert_string_equal(mangling_of(0x56781234, 0x12345678, 32), "half-swapped");
 	assert_string_equal(mangling_of(0x3457, 0x123457, 24), "cut short");
+	assert_string_equal(mangling_of(0x8585, 0xfc8585, 24), "cut short");
 	assert_null(mangling_of(3, 2, 16));
 	assert_null(mangling_of(0, 0x120000, 24));
 	assert_null(mangling_of(0x0101, 0x0101, 16));
