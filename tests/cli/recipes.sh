@@ -38,8 +38,8 @@ start() {
 	wait_for sh -c "$(setting "$1" test)"
 }
 
-# While it waits for its child, unshare ignores SIGTERM.
-trap '{ jobs -pr | xargs -r kill -KILL; wait; } 2>/dev/null; clean_up' EXIT
+# While it waits for its child, unshare ignores SIGTERM. A job may end just before its kill.
+trap '{ jobs -pr | xargs -r kill -KILL || true; wait; } 2>/dev/null; clean_up' EXIT
 start agent
 start server
 for client in client2 client3; do
