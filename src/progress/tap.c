@@ -11,6 +11,10 @@ enum verdict tap_before(struct crank *crank, const struct qp *from, struct burst
 	enum tap_interest interest = crank->tap->interest(from, &burst->packet);
 	struct span here;
 
+	/* Its message has been delivered, and the receiver may be gone by the time there is room.
+	 */
+	if (interest == TAP_IS_BEHIND && burst->packet.operation == OP_ACK)
+		interest = TAP_WATCHES;
 	*tapped = interest == TAP_WATCHES && load_relaxed(&node_of(&from->object)->up);
 	if (interest == TAP_IS_BEHIND)
 		return VERDICT_LATER;

@@ -15,7 +15,11 @@ wait \$!
 END
 
 capture() {
-	"$SOFTHCA" run --private --strict --pcap "$1" -- "${@:2}" 2>"$TMP/log"
+	"$SOFTHCA" run --private --strict --pcap "$1" -- "${@:2}" 2>"$TMP/log" || {
+		local status=$?
+		cat "$TMP/log" >&2
+		return "$status"
+	}
 }
 
 packets_in() {
