@@ -16,10 +16,10 @@ starts when a device is first asked for, and leaves soon after its last user.
 # OPTIONS
 
 *--fabric* _NAME|DIR_
-	which fabric (default: one per user, network namespace and link)
+	which fabric (default: inherited, else one per user, netns and link)
 
 *--link* _ib|roce|iwarp_
-	what the ports are (default ib)
+	use the default fabric of this link (default: inherited, else ib)
 
 *-h*, *--help*
 	show this help

@@ -19,7 +19,7 @@ eval "$(softhca env)"
 # OPTIONS
 
 *--fabric* _NAME|DIR_
-	which fabric (default: one per user, network namespace and link)
+	which fabric (default: inherited, else one per user, netns and link)
 
 *--private*
 	a new fabric that nobody else uses
@@ -28,7 +28,7 @@ eval "$(softhca env)"
 	which adapters, 1 to 254 (default 1): LID N, address 127.0.0.N
 
 *--link* _ib|roce|iwarp_
-	what the ports are (default ib)
+	what the ports are (default ib; roce with --net, e810 or rxe)
 
 *--net* _IFACE|ADDRESS_
 	put the port on a network: RoCEv2 on UDP port 4791, or iWARP on TCP

@@ -16,10 +16,10 @@ to and from it are lost. Programs get a port event for each change.
 # OPTIONS
 
 *--fabric* _NAME|DIR_
-	which fabric (default: one per user, network namespace and link)
+	which fabric (default: inherited, else one per user, netns and link)
 
 *--link* _ib|roce|iwarp_
-	what the ports are (default ib)
+	use the default fabric of this link (default: inherited, else ib)
 
 *-h*, *--help*
 	show this help

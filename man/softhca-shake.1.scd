@@ -14,7 +14,8 @@ Runs COMMAND as *run --private --shake* does, with seed 1 (or --seed), then the
 next, until a run exits non-zero, gets an error finding, stalls or takes too long.
 Shows that run, the disturbance that exposed it, and how to replay it. COMMAND
 must start every side of the test. Exits 1 if a run failed and 0 if none did, or
-125, 126 or 127 as *run* does.
+125, 126 or 127 as *run* does. --private, --shake and --strict are implied.
+The files of --report and --pcap hold one run: the one that failed, if any did.
 
 # OPTIONS
 
@@ -37,7 +38,7 @@ must start every side of the test. Exits 1 if a run failed and 0 if none did, or
 	which adapters, 1 to 254 (default 1): LID N, address 127.0.0.N
 
 *--link* _ib|roce|iwarp_
-	what the ports are (default ib)
+	what the ports are (default ib; roce with --net, e810 or rxe)
 
 *--net* _IFACE|ADDRESS_
 	put the port on a network: RoCEv2 on UDP port 4791, or iWARP on TCP

@@ -16,7 +16,7 @@ on the fabric of the run around it, or else on all of yours.
 # OPTIONS
 
 *--fabric* _NAME|DIR_
-	which fabric (default: one per user, network namespace and link)
+	which fabric (default: inherited, else all of yours)
 
 *--json*
 	print JSON, one object a line

@@ -17,7 +17,7 @@ when softhca fails, and otherwise 0.
 # OPTIONS
 
 *--fabric* _NAME|DIR_
-	which fabric (default: one per user, network namespace and link)
+	which fabric (default: inherited, else all of yours)
 
 *--allow* _ID_
 	this finding is expected, so only a note (repeatable)

@@ -112,6 +112,6 @@ const struct command agent_command = {
 		"Serves a fabric in the foreground until SIGTERM or SIGINT. Without this, an "
 		"agent\n"
 		"starts when a device is first asked for, and leaves soon after its last user.",
-	.options = { OPTION_FABRIC, OPTION_LINK, OPTION_DETACH, OPTION_HELP },
+	.options = { OPTION_FABRIC, OPTION_FABRIC_LINK, OPTION_DETACH, OPTION_HELP },
 	.main = agent_main,
 };

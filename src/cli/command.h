@@ -45,9 +45,13 @@ struct options {
 enum option_id {
 	OPTION_END,
 	OPTION_FABRIC,
+	/* The same option, for a command that looks at every fabric without it. */
+	OPTION_ONE_FABRIC,
 	OPTION_PRIVATE,
 	OPTION_NODE,
 	OPTION_LINK,
+	/* The same option, for a command that makes no port: it only picks a default fabric. */
+	OPTION_FABRIC_LINK,
 	OPTION_NET,
 	OPTION_PROFILE,
 	OPTION_REPORT,

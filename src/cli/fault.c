@@ -88,6 +88,6 @@ const struct command fault_command = {
 		"  Actions:    drop[=P%]  corrupt[=P%]  duplicate[=P%]  reorder[=P%]  delay=TIME\n"
 		"  Selectors:  p=P%  nth=N  node=N  qp=N  kind=send|write|read|atomic|ack|cm\n"
 		"  Failover:   part=NODE:NODE  error,qp=N  remove,node=N",
-	.options = { OPTION_FABRIC, OPTION_LINK, OPTION_HELP },
+	.options = { OPTION_FABRIC, OPTION_FABRIC_LINK, OPTION_HELP },
 	.main = fault_main,
 };

@@ -29,12 +29,19 @@ struct option_spec {
 
 static const struct option_spec specs[OPTION_IDS] = {
 	[OPTION_FABRIC] = { "fabric", "NAME|DIR", FIELD(fabric),
-			    "which fabric (default: one per user, network namespace and link)" },
+			    "which fabric (default: inherited, else one per user, netns and "
+			    "link)" },
+	[OPTION_ONE_FABRIC] = { "fabric", "NAME|DIR", FIELD(fabric),
+				"which fabric (default: inherited, else all of yours)" },
 	[OPTION_PRIVATE] = { "private", NULL, FIELD(private_fabric),
 			     "a new fabric that nobody else uses" },
 	[OPTION_NODE] = { "node", "N[,M...]", FIELD(nodes),
 			  "which adapters, 1 to 254 (default 1): LID N, address 127.0.0.N" },
-	[OPTION_LINK] = { "link", "ib|roce|iwarp", FIELD(link), "what the ports are (default ib)" },
+	[OPTION_LINK] = { "link", "ib|roce|iwarp", FIELD(link),
+			  "what the ports are (default ib; roce with --net, e810 or rxe)" },
+	[OPTION_FABRIC_LINK] = { "link", "ib|roce|iwarp", FIELD(link),
+				 "use the default fabric of this link (default: inherited, else "
+				 "ib)" },
 	[OPTION_NET] = { "net", "IFACE|ADDRESS", FIELD(net),
 			 "put the port on a network: RoCEv2 on UDP port 4791, or iWARP on TCP" },
 	[OPTION_PROFILE] = { "profile", "NAME", FIELD(profile),

@@ -86,6 +86,6 @@ const struct command port_command = {
 	.description =
 		"Takes node N's port down, or brings it up again. While it is down, packets\n"
 		"to and from it are lost. Programs get a port event for each change.",
-	.options = { OPTION_FABRIC, OPTION_LINK, OPTION_HELP },
+	.options = { OPTION_FABRIC, OPTION_FABRIC_LINK, OPTION_HELP },
 	.main = port_main,
 };

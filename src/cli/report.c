@@ -30,19 +30,22 @@ struct report {
 	size_t room;
 };
 
-int report_check_allowed(const struct report_options *options, struct reason *reason)
+int report_parse_allowed(uint64_t *allowed, const struct options *options, struct reason *reason)
 {
-	for (size_t i = 0; i < options->allowed_count; i++)
-		if (finding_id_parse(options->allowed[i]) < 0)
+	*allowed = 0;
+	for (size_t i = 0; i < options->allowed.count; i++) {
+		int id = finding_id_parse(options->allowed.values[i]);
+
+		if (id < 0)
 			return reason_set(reason, -EINVAL, "--allow: no finding has the id '%s'",
-					  options->allowed[i]);
+					  options->allowed.values[i]);
+		*allowed |= FINDING_BIT(id);
+	}
 	return 0;
 }
 
 struct report *report_open(const struct report_options *options, struct reason *reason)
 {
-	if (report_check_allowed(options, reason))
-		return NULL;
 	struct report *report = calloc(1, sizeof(*report));
 
 	if (!report) {
@@ -58,6 +61,11 @@ struct report *report_open(const struct report_options *options, struct reason *
 		return NULL;
 	}
 	return report;
+}
+
+uint64_t report_allowed(const struct report *report)
+{
+	return report->options.allowed;
 }
 
 static void check_write(struct report *report, int error)
@@ -81,17 +89,6 @@ static struct json_object *parse(const char *json, size_t length)
 		return finding;
 	json_object_put(finding);
 	return NULL;
-}
-
-void report_apply_allowed(const struct report_options *options, struct json_object *finding)
-{
-	for (size_t i = 0; i < options->allowed_count; i++) {
-		if (strcmp(options->allowed[i], finding_json_text(finding, "id")))
-			continue;
-		json_object_object_add(finding, "severity",
-				       json_object_new_string(severity_name(SEVERITY_NOTE)));
-		json_object_object_add(finding, "allowed", json_object_new_boolean(true));
-	}
 }
 
 /* The entry with the finding's identity, or else a new and empty one. */
@@ -174,7 +171,7 @@ void report_take(struct report *report, const char *json, size_t length, bool sh
 
 	if (!finding)
 		return;
-	report_apply_allowed(options, finding);
+	finding_json_allow(finding, options->allowed);
 	enum severity severity = severity_parse(finding_json_text(finding, "severity"));
 	const char *line = finding_json_line(finding);
 	struct entry *entry = line ? entry_for(report, finding) : NULL;

@@ -4,30 +4,27 @@
  */
 #pragma once
 
-#include "rpc/settings.h"
-
-struct json_object;
+#include "cli/command.h"
 
 struct report_options {
 	/* The report file, or NULL. */
 	const char *path;
 	/* -1 prints nothing, 0 errors and warnings, 1 notes too. */
 	int verbosity;
-	/* The ids that are expected, and so only notes. They must outlive the report. */
-	const char *const *allowed;
-	size_t allowed_count;
+	/* The set of ids that are expected, and so only notes. */
+	uint64_t allowed;
 	/* If set, gets every finding and revision, after `allowed` has been applied. */
 	void (*forward)(void *context, const char *json, size_t length);
 	void *context;
 };
 
-/* Fails for an id that is not in the catalogue. */
-int report_check_allowed(const struct report_options *options, struct reason *reason);
-/* Makes the finding a note if its id is allowed. */
-void report_apply_allowed(const struct report_options *options, struct json_object *finding);
+/* The set that --allow names. Fails for an id that is not in the catalogue. */
+int report_parse_allowed(uint64_t *allowed, const struct options *options, struct reason *reason);
 
-/* NULL, with a reason, for a file that cannot be written or an id that is not in the catalogue. */
+/* NULL, with a reason, for a file that cannot be written. */
 struct report *report_open(const struct report_options *options, struct reason *reason);
+
+uint64_t report_allowed(const struct report *report);
 
 /* `shown`: an inner run has dealt with printing it. */
 void report_take(struct report *report, const char *json, size_t length, bool shown);

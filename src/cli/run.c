@@ -19,15 +19,15 @@ static void forward_finding(void *context, const char *json, size_t length)
 static struct report *open_report(const struct options *options, uint64_t *outer_run,
 				  struct reason *reason)
 {
-	const struct report_options wanted = {
+	struct report_options wanted = {
 		.path = options->report,
 		.verbosity = options->verbose - options->quiet,
-		.allowed = options->allowed.values,
-		.allowed_count = options->allowed.count,
 		.forward = *outer_run ? forward_finding : NULL,
 		.context = outer_run,
 	};
 
+	if (report_parse_allowed(&wanted.allowed, options, reason))
+		return NULL;
 	return report_open(&wanted, reason);
 }
 
@@ -76,12 +76,12 @@ static int run_main(const struct options *options)
 
 	if ((options->pcap &&
 	     capture_create(options->pcap, choice.settings.adapters.link, &capture, &reason)) ||
-	    membership_open(&membership, &choice, &mischief, capture, &reason) ||
+	    membership_open(&membership, &choice, &mischief, report, capture, &reason) ||
 	    start_command(&child, options, &choice.settings, &mischief, &reason)) {
 		report_close(report, false);
 		return fail(&reason);
 	}
-	membership_serve(&membership, &child, report);
+	membership_serve(&membership, &child);
 	bool found_error = report_close(report, child.status != 0);
 
 	if (membership.refused)

@@ -71,11 +71,9 @@ static int parse_time_limit(uint64_t *limit, const char *text, struct reason *re
 /* Finds whatever `run` would refuse, so that it does not count as a failure of the command. */
 static int prepare(struct hunt *hunt, const struct options *options, struct reason *reason)
 {
-	const struct report_options wanted = {
+	struct report_options wanted = {
 		.path = options->report,
 		.verbosity = options->verbose,
-		.allowed = options->allowed.values,
-		.allowed_count = options->allowed.count,
 	};
 	struct options of_run = *options;
 	struct mischief mischief;
@@ -88,7 +86,8 @@ static int prepare(struct hunt *hunt, const struct options *options, struct reas
 	if ((options->timeout &&
 	     parse_time_limit(&hunt->plan.time_limit, options->timeout, reason)) ||
 	    fabric_choose(&choice, &of_run, reason) ||
-	    mischief_choose(&mischief, &of_run, &choice, reason))
+	    mischief_choose(&mischief, &of_run, &choice, reason) ||
+	    report_parse_allowed(&wanted.allowed, options, reason))
 		return -EINVAL;
 	hunt->plan.seed = options->seed ? mischief.seed : 1;
 	hunt->disturbances = options->disturb ? mischief.shake : 0;
@@ -290,7 +289,8 @@ const struct command shake_command = {
 		"long.\n"
 		"Shows that run, the disturbance that exposed it, and how to replay it. COMMAND\n"
 		"must start every side of the test. Exits 1 if a run failed and 0 if none did, or\n"
-		"125, 126 or 127 as `run` does.",
+		"125, 126 or 127 as `run` does. --private, --shake and --strict are implied.\n"
+		"The files of --report and --pcap hold one run: the one that failed, if any did.",
 	.options = { OPTION_RUNS, OPTION_TIMEOUT, OPTION_SEED, OPTION_DISTURB, OPTION_FAULT,
 		     OPTION_NODE, OPTION_LINK, OPTION_NET, OPTION_PROFILE, OPTION_REPORT,
 		     OPTION_PCAP, OPTION_ALLOW, OPTION_DEBUG, OPTION_PRIVATE, OPTION_SHAKE,

@@ -190,6 +190,6 @@ const struct command status_command = {
 	.description =
 		"Shows who is connected to whom, with states, PSNs, queue depths and counters:\n"
 		"on the fabric of the run around it, or else on all of yours.",
-	.options = { OPTION_FABRIC, OPTION_JSON, OPTION_WATCH, OPTION_HELP },
+	.options = { OPTION_ONE_FABRIC, OPTION_JSON, OPTION_WATCH, OPTION_HELP },
 	.main = status_main,
 };

@@ -11,9 +11,13 @@ enum {
 	EXIT_ERROR_FOUND = 1
 };
 
-/* Adds to the count of each severity. False if the answer could not be read. */
-static bool show_findings(FILE *text, const struct report_options *allowance, bool as_json,
-			  size_t counts[SEVERITIES])
+struct tally {
+	size_t counts[SEVERITIES];
+	bool some_allowed;
+};
+
+/* Adds to the tally. False if the answer could not be read. */
+static bool show_findings(FILE *text, uint64_t allowed, bool as_json, struct tally *tally)
 {
 	char *line = NULL;
 	size_t room = 0;
@@ -22,10 +26,11 @@ static bool show_findings(FILE *text, const struct report_options *allowance, bo
 	while (severity >= 0 && getline(&line, &room, text) > 0) {
 		struct json_object *finding = json_tokener_parse(line);
 
-		report_apply_allowed(allowance, finding);
+		finding_json_allow(finding, allowed);
 		severity = severity_parse(finding_json_text(finding, "severity"));
 		if (severity >= 0) {
-			counts[severity]++;
+			tally->counts[severity]++;
+			tally->some_allowed |= finding_json_number(finding, "allowed") != 0;
 			if (as_json)
 				puts(finding_json_line(finding) ?: "");
 			else
@@ -37,17 +42,25 @@ static bool show_findings(FILE *text, const struct report_options *allowance, bo
 	return severity >= 0 && feof(text);
 }
 
+static void reassure(const struct tally *tally, FILE *stream)
+{
+	if (tally->counts[SEVERITY_ERROR] || tally->counts[SEVERITY_WARNING])
+		return;
+	fprintf(stream, "softhca: nothing is wrong or stuck%s%s\n",
+		tally->some_allowed ? " but what --allow expects" : "",
+		tally->counts[SEVERITY_NOTE] ? "; there are only notes" : "");
+}
+
 static int why_main(const struct options *options)
 {
 	FILE *remarks = options->json ? stderr : stdout;
-	const struct report_options allowance = { .allowed = options->allowed.values,
-						  .allowed_count = options->allowed.count };
-	size_t counts[SEVERITIES] = { 0 };
+	struct tally tally = { 0 };
 	struct survey survey;
 	struct reason reason;
+	uint64_t allowed;
 	int status = 0;
 
-	if (report_check_allowed(&allowance, &reason) ||
+	if (report_parse_allowed(&allowed, options, &reason) ||
 	    survey_take(&survey, options, RPC_WHY, &reason))
 		return fail(&reason);
 	for (size_t i = 0; i < survey.count; i++) {
@@ -55,18 +68,17 @@ static int why_main(const struct options *options)
 
 		if (!answer->text) {
 			status = fail(&answer->reason);
-		} else if (!show_findings(answer->text, &allowance, options->json, counts)) {
+		} else if (!show_findings(answer->text, allowed, options->json, &tally)) {
 			say("cannot read the answer of the agent of %s", answer->directory);
 			status = EXIT_OURS;
 		}
 	}
 	if (!survey.count)
 		survey_print_vacancy(&survey, remarks);
-	else if (!status && !counts[SEVERITY_ERROR] && !counts[SEVERITY_WARNING])
-		fprintf(remarks, "softhca: nothing is wrong or stuck%s\n",
-			counts[SEVERITY_NOTE] ? "; there are only notes" : "");
+	else if (!status)
+		reassure(&tally, remarks);
 	survey_free(&survey);
-	return status ?: counts[SEVERITY_ERROR] ? EXIT_ERROR_FOUND : 0;
+	return status ?: tally.counts[SEVERITY_ERROR] ? EXIT_ERROR_FOUND : 0;
 }
 
 const struct command why_command = {
@@ -76,6 +88,6 @@ const struct command why_command = {
 		"Prints the findings of the programs and runs that are alive: on the fabric of\n"
 		"the run around it, or else on all of yours. Exits 1 if one is an error, 125\n"
 		"when softhca fails, and otherwise 0.",
-	.options = { OPTION_FABRIC, OPTION_ALLOW, OPTION_JSON, OPTION_HELP },
+	.options = { OPTION_ONE_FABRIC, OPTION_ALLOW, OPTION_JSON, OPTION_HELP },
 	.main = why_main,
 };

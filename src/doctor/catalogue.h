@@ -67,6 +67,10 @@ enum finding_id {
 	FINDING_ID_COUNT,
 };
 
+/* A set of ids is a uint64_t with one bit for each. */
+#define FINDING_BIT(id) (UINT64_C(1) << (id))
+_Static_assert(FINDING_ID_COUNT <= 64, "a set of ids no longer fits in a word");
+
 enum severity {
 	SEVERITY_NOTE,
 	SEVERITY_WARNING,

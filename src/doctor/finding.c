@@ -127,6 +127,16 @@ struct json_object *finding_to_json(const struct finding *finding, const struct 
 	return json;
 }
 
+void finding_json_allow(struct json_object *json, uint64_t allowed)
+{
+	int id = finding_id_parse(finding_json_text(json, "id"));
+
+	if (id < 0 || !(allowed & FINDING_BIT(id)))
+		return;
+	put_text(json, "severity", severity_name(SEVERITY_NOTE));
+	json_object_object_add(json, "allowed", json_object_new_boolean(true));
+}
+
 const char *finding_json_line(struct json_object *json)
 {
 	return json_object_to_json_string_ext(json, JSON_C_TO_STRING_PLAIN |

@@ -20,6 +20,14 @@ for command in run env agent; do
 	expect_match "^Usage: softhca $command " "$TMP/out"
 	expect_match '--fabric NAME\|DIR' "$TMP/out"
 done
+for command in why status; do
+	"$SOFTHCA" "$command" --help >"$TMP/out"
+	expect_match '--fabric .*default: .*all of yours' "$TMP/out"
+done
+for command in port fault agent; do
+	"$SOFTHCA" "$command" --help >"$TMP/out"
+	expect_match '--link .*default fabric' "$TMP/out"
+done
 expect_status 125 "$SOFTHCA" --help >/dev/full
 
 refused 'no command'
