@@ -143,12 +143,23 @@ EARLY static bool is_kept(int fd)
 	return session.socket >= 0 && fd >= 0 && session_next_descriptor(fd, fd) == fd;
 }
 
+COLD static bool close_file(int fd)
+{
+	struct device_file *file = files_get(fd);
+
+	if (!file)
+		return false;
+	if (file->kind == FILE_RDMA_CM)
+		ucma_before_close(file, fd);
+	return files_close(file, fd);
+}
+
 /* A program that closes all its descriptors does not mean the ones that a card would not need. */
 int close(int fd)
 {
 	if (unlikely(is_kept(fd)))
 		return 0;
-	return unlikely(files_may_have(fd)) && files_close(fd) ? 0 : NEXT(close)(fd);
+	return unlikely(files_may_have(fd)) && close_file(fd) ? 0 : NEXT(close)(fd);
 }
 
 int close_range(unsigned int first, unsigned int last, int flags)

@@ -185,12 +185,21 @@ void files_duplicated(int fd, int copy)
 		files_put(file);
 }
 
-bool files_close(int fd)
+bool files_has_other_call(struct device_file *file)
 {
-	struct device_file *file = table_is_borrowed() ? NULL : files_get(fd);
+	lock();
+	bool other = file->calls > 1;
 
-	if (!file)
+	unlock();
+	return other;
+}
+
+bool files_close(struct device_file *file, int fd)
+{
+	if (table_is_borrowed()) {
+		files_put(file);
 		return false;
+	}
 	lock();
 	if (file->calls > 1 && file->spare < 0)
 		file->spare = sys_move_high((int)sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0));

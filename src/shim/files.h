@@ -10,8 +10,8 @@ struct device_file {
 	uint64_t id;
 	enum file_kind kind;
 	unsigned int device;
-	/* For ucma.c: the thread that last asked for an event, or 0. */
-	_Atomic uintptr_t reader;
+	/* For ucma.c: the id of the thread that last asked for an event, or 0. */
+	_Atomic int reader;
 	/* The rest is for files.c. The epoch tells the opener from its forked children. */
 	uint32_t epoch;
 	/* Of the socket behind the descriptor, to notice one that was closed behind our back. */
@@ -35,8 +35,10 @@ void files_put(struct device_file *file);
 
 /* `copy` has just been made a duplicate of `fd`. Either, or both, may be anybody's. */
 void files_duplicated(int fd, int copy);
-/* Closes the descriptor if it is ours, and says whether it was. */
-bool files_close(int fd);
+/* Whether a thread besides the caller is in a call on the file. */
+bool files_has_other_call(struct device_file *file);
+/* Closes the descriptor, and puts the file. False, with nothing closed, in a child of vfork(). */
+bool files_close(struct device_file *file, int fd);
 
 /* What to ask of a file. `out` has `head.room` bytes. */
 struct file_request {

@@ -1,15 +1,19 @@
 #include "shim/ucma.h"
 
 #include <errno.h>
-#include <pthread.h>
+#include <fcntl.h>
 #include <rdma/rdma_user_cm.h>
 #include <string.h>
 
 #include "os/clock.h"
+#include "os/sys.h"
+#include "os/task.h"
 #include "verbs/session.h"
 #include "verbs/site.h"
 
 #define READER_PATIENCE (250 * MILLISECOND)
+/* A thread that computes for longer than this is not on its way to the next event. */
+#define READER_STRIDE MILLISECOND
 
 struct command {
 	struct rdma_ucm_cmd_hdr header;
@@ -94,6 +98,41 @@ static int prepare(struct command *command, struct file_request *request)
 	return error;
 }
 
+/* The thread that reads the channel, unless that is the caller; or 0. */
+static int other_reader(const struct device_file *file)
+{
+	int reader = atomic_load(&file->reader);
+
+	return reader == sys(SYS_gettid) ? 0 : reader;
+}
+
+static bool is_under_way(int thread)
+{
+	char state = task_state(0, thread);
+
+	return state == 'R' || state == 'D';
+}
+
+/*
+ * A thread that asks for events until the process ends, as Debian's rping has, gets EBADF if it
+ * asks just after the close. The kernel leaves a moment for that accident, but our close sleeps in
+ * a call to the agent, and so would hand that thread the processor.
+ */
+void ucma_before_close(struct device_file *file, int fd)
+{
+	int reader = other_reader(file);
+
+	if (!reader || (sys(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK))
+		return;
+	uint64_t deadline = clock_now() + READER_PATIENCE;
+	uint64_t enough = task_time_used(reader) + READER_STRIDE;
+	unsigned int round = 0;
+
+	while (!files_has_other_call(file) && is_under_way(reader) &&
+	       task_time_used(reader) < enough && clock_now() < deadline)
+		backoff(&round);
+}
+
 /*
  * Destroying an id withdraws its events, and strands a thread that has just seen one by poll() and
  * is about to block for it. The kernel leaves a microsecond for that accident, but calls to the
@@ -101,11 +140,10 @@ static int prepare(struct command *command, struct file_request *request)
  */
 static long destroy_id(struct device_file *file, int fd, struct file_request *request)
 {
-	uintptr_t reader = atomic_load(&file->reader);
 	uint64_t deadline = clock_now() + READER_PATIENCE;
 	unsigned int round = 0;
 
-	if (!reader || reader == (uintptr_t)pthread_self())
+	if (!other_reader(file))
 		return files_call(file, fd, request);
 	request->head.request = FILE_SPARE_EVENTS;
 	while (clock_now() < deadline) {
@@ -140,7 +178,7 @@ long ucma_write(struct device_file *file, int fd, const void *bytes, size_t leng
 		return -EIO;
 	request.waits = command.header.cmd == RDMA_USER_CM_CMD_GET_EVENT;
 	if (request.waits)
-		atomic_store(&file->reader, (uintptr_t)pthread_self());
+		atomic_store(&file->reader, (int)sys(SYS_gettid));
 	request.head.site = site_of(caller);
 	if (command.header.cmd == RDMA_USER_CM_CMD_DESTROY_ID)
 		result = destroy_id(file, fd, &request);

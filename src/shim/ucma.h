@@ -8,3 +8,6 @@
 /* Returns `length`, or a negative errno. `caller` is the return address of the write(). */
 long ucma_write(struct device_file *file, int fd, const void *bytes, size_t length,
 		const void *caller);
+
+/* Lets a thread that reads the channel get back into its wait, which a close does not end. */
+void ucma_before_close(struct device_file *file, int fd);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -90,6 +91,57 @@ static void a_destroy_does_not_overtake_the_thread_that_reads_the_channel(UNUSED
 	/* With the reader gone, an id still ends, and takes its event along. */
 	id_close(cause_event(poller.channel));
 	assert_false(is_readable(poller.channel->fd));
+}
+
+struct looper {
+	struct rdma_event_channel channel;
+	atomic_bool has_acked;
+	atomic_bool closing;
+};
+
+/* As Debian's rping does: it asks for events until the process ends, and gives up at an error. */
+static void *fetch_for_ever(void *argument)
+{
+	struct looper *looper = argument;
+	struct rdma_cm_event *event;
+
+	while (rdma_get_cm_event(&looper->channel, &event) == 0) {
+		rdma_ack_cm_event(event);
+		looper->has_acked = true;
+		/* It has lost its processor between one call and the next. */
+		while (!looper->closing)
+			sched_yield();
+	}
+	return NULL;
+}
+
+static void a_close_does_not_overtake_the_thread_that_reads_the_channel(UNUSED void **state)
+{
+	cpu_set_t all;
+	cpu_set_t one = { 0 };
+
+	CPU_SET(sched_getcpu(), &one);
+	assert_int_equal(sched_getaffinity(0, sizeof(all), &all), 0);
+	assert_int_equal(sched_setaffinity(0, sizeof(one), &one), 0);
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+
+	require(channel);
+	struct looper looper = { .channel = *channel };
+	struct rdma_cm_id *id = cause_event(channel);
+	pthread_t thread;
+	void *result;
+
+	assert_int_equal(pthread_create(&thread, NULL, fetch_for_ever, &looper), 0);
+	WAIT_UNTIL(looper.has_acked);
+	id_close(id);
+	looper.closing = true;
+	rdma_destroy_event_channel(channel);
+	/* Gives the thread every chance to meet the closed descriptor. */
+	usleep(20000);
+	pthread_cancel(thread);
+	assert_int_equal(pthread_join(thread, &result), 0);
+	assert_int_equal(sched_setaffinity(0, sizeof(all), &all), 0);
+	assert_ptr_equal(result, PTHREAD_CANCELED);
 }
 
 static void without_blocking_an_empty_channel_says_try_again(UNUSED void **state)
@@ -214,6 +266,7 @@ int main(void)
 		TEST(it_is_readable_exactly_while_an_event_waits),
 		TEST(destroying_an_id_withdraws_its_events),
 		TEST(a_destroy_does_not_overtake_the_thread_that_reads_the_channel),
+		TEST(a_close_does_not_overtake_the_thread_that_reads_the_channel),
 		TEST(without_blocking_an_empty_channel_says_try_again),
 		TEST(epoll_sees_levels_and_edges),
 		TEST(blocked_threads_get_each_event_once),

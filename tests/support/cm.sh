@@ -65,18 +65,11 @@ serve_until() {
 	wait_for server_is_ready_or_ended grep -Eqs "$1" "$TMP/server.log"
 }
 
-# lost_exit_race STATUS SIDE: Debian's rping closes its channel at the end while a thread may be about
-# to read it, and then exits 255. Later versions wait for that thread.
-lost_exit_race() {
-	(($1 == 255)) && grep -qx "$2 DISCONNECT EVENT..." "$TMP/$2.log" &&
-		grep -qx 'rdma_get_cm_event: Bad file descriptor' "$TMP/$2.log"
-}
-
 # await_side JOB SIDE WHAT
 await_side() {
 	local status=0
 	wait "$1" || status=$?
-	((status == 0)) || lost_exit_race "$status" "$2" || fail_with_logs "the $2 exited $status$3"
+	((status == 0)) || fail_with_logs "the $2 exited $status$3"
 	expect_healthy "$TMP/$2.jsonl"
 }
 
