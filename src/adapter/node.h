@@ -106,6 +106,24 @@ static inline void traffic_count_arrival(struct traffic *traffic, const struct p
 	traffic->received_bytes += packet_wire_bytes(packet);
 }
 
+static inline void traffic_count_departure(struct traffic *traffic, const struct packet *packet)
+{
+	traffic->sent_packets += packet->count;
+	traffic->sent_bytes += packet_wire_bytes(packet);
+}
+
+/* Both of the above. This is on the path of every local message, so it sizes the packet once. */
+static inline void traffic_count_passage(struct traffic *from, struct traffic *to,
+					 const struct packet *packet)
+{
+	uint64_t bytes = packet_wire_bytes(packet);
+
+	to->received_packets += packet->count;
+	to->received_bytes += bytes;
+	from->sent_packets += packet->count;
+	from->sent_bytes += bytes;
+}
+
 static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
 {
 	return 128U << mtu;

@@ -69,12 +69,10 @@ static void finish(const struct passage *passage)
 			left = (packet.route->remote ? outbound_send : parcel_send)(
 				       work_crank(), node, &packet, NULL) != VERDICT_LATER;
 	}
-	if (!left) {
+	if (!left)
 		atomic_fetch_add(&node->send_discards, 1);
-	} else if (load_relaxed(&node->up)) {
-		node->traffic.sent_packets++;
-		node->traffic.sent_bytes += packet_wire_bytes(&packet);
-	}
+	else if (load_relaxed(&node->up))
+		traffic_count_departure(&node->traffic, &packet);
 }
 
 /* When the last of a process's delayed datagrams that keep their order is due, or 0. */

@@ -132,8 +132,7 @@ enum verdict outbound_send_request(struct turn *turn, const struct packet *packe
 
 	if (rides && verdict == VERDICT_TAKEN) {
 		responder_sent(qp, &ack.packet);
-		qp->responder.traffic.sent_packets++;
-		qp->responder.traffic.sent_bytes += packet_wire_bytes(&ack.packet);
+		traffic_count_departure(&qp->responder.traffic, &ack.packet);
 	}
 	return verdict;
 }

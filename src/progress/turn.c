@@ -143,17 +143,11 @@ static inline struct qp *destination_from(struct io *io, struct qp *from,
 static void count(struct turn *turn, const struct qp *from, struct traffic *sending,
 		  struct traffic *receiving, const struct packet *packet)
 {
-	uint64_t bytes = packet_wire_bytes(packet);
-
 	turn->budget -= packet->length + BURST_COST;
-	if (receiving) {
-		receiving->received_packets += packet->count;
-		receiving->received_bytes += bytes;
-	} else if (!load_relaxed(&node_of(&from->object)->up)) {
-		return;
-	}
-	sending->sent_packets += packet->count;
-	sending->sent_bytes += bytes;
+	if (receiving)
+		traffic_count_passage(sending, receiving, packet);
+	else if (load_relaxed(&node_of(&from->object)->up))
+		traffic_count_departure(sending, packet);
 }
 
 static void count_departure(struct turn *turn, struct qp *from, const struct packet *packet)
