@@ -1,7 +1,13 @@
-/* Reaching a fabric's agent, and starting one where there is none. Safe in a user's process. */
+/*
+ * Reaching a fabric's agent, and starting one where there is none; and reaching a run
+ * (connect_run.c). Safe in a user's process.
+ */
 #pragma once
 
 #include "rpc/protocol.h"
+
+/* How long an agent has to take a connection, and then to answer its greeting. */
+#define RPC_AGENT_PATIENCE (20 * SECOND)
 
 /*
  * Connects and greets. `greeting` is one of the RPC_HELLO calls, whose `build` this fills in.

@@ -104,6 +104,16 @@ int rpc_call(int socket, const struct rpc_message *request, struct rpc_message *
 	return error ? error : reply->status;
 }
 
+int rpc_exchange(int fd, const struct rpc_message *request, struct rpc_message *reply,
+		 uint64_t patience)
+{
+	int error = rpc_send(fd, request);
+
+	if (!error)
+		error = rpc_wait(fd, patience);
+	return error ? error : rpc_receive(fd, reply);
+}
+
 int rpc_wait(int fd, uint64_t patience)
 {
 	struct pollfd watch = { .fd = fd, .events = POLLIN };

@@ -35,6 +35,10 @@ int rpc_receive(int socket, struct rpc_message *message);
 /* Sends, then receives. Returns the failure of either, else the reply's status. */
 int rpc_call(int socket, const struct rpc_message *request, struct rpc_message *reply);
 
+/* Sends, waits at most that many nanoseconds, and receives. The reply's status is left to read. */
+int rpc_exchange(int fd, const struct rpc_message *request, struct rpc_message *reply,
+		 uint64_t patience);
+
 /* Returns 0 once there is something to read, or -ETIMEDOUT after that many nanoseconds. */
 int rpc_wait(int fd, uint64_t patience);
 

@@ -26,7 +26,6 @@ enum rule_action {
 	/* From here on, they happen once, to something that exists. */
 	RULE_ERROR,
 	RULE_REMOVE,
-	RULE_ACTIONS,
 };
 
 enum rule_kind {

@@ -1,7 +1,6 @@
 #include "rpc/settings.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,31 +9,6 @@
 #include "rpc/directory.h"
 #include "wire/card.h"
 #include "wire/link_type.h"
-
-int reason_set(struct reason *reason, int error, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(reason->text, sizeof(reason->text), format, arguments);
-	va_end(arguments);
-	return error;
-}
-
-int reason_set_errno(struct reason *reason, int error, const char *format, ...)
-{
-	/* However long a path is, the cause still fits behind it. */
-	char start[sizeof(reason->text) - 64];
-	va_list arguments;
-	int saved = errno;
-
-	va_start(arguments, format);
-	vsnprintf(start, sizeof(start), format, arguments);
-	va_end(arguments);
-	reason_set(reason, error, "%s: %s", start, strerror(-error));
-	errno = saved;
-	return error;
-}
 
 bool settings_parse_number(const char *text, uint64_t *number)
 {
@@ -80,38 +54,40 @@ int settings_parse_nodes(struct adapters *adapters, const char *text, struct rea
 	return 0;
 }
 
-int settings_parse_link(struct adapters *adapters, const char *text, struct reason *reason)
+/* Sets `*choice` to the index of `text` among the names. */
+static int parse_choice(uint8_t *choice, const char *what, const char *const *names,
+			unsigned int count, const char *text, struct reason *reason)
 {
 	char known[64] = "";
 
-	for (enum link_type link = 0; link < LINK_TYPES; link++) {
+	for (unsigned int i = 0; i < count; i++) {
 		size_t used = strlen(known);
 
-		if (strcmp(text, link_type_name(link)) == 0) {
-			adapters->link = link;
+		if (strcmp(text, names[i]) == 0) {
+			*choice = i;
 			return 0;
 		}
-		snprintf(known + used, sizeof(known) - used, "%s%s", used ? ", " : "",
-			 link_type_name(link));
+		snprintf(known + used, sizeof(known) - used, "%s%s", used ? ", " : "", names[i]);
 	}
-	return reason_set(reason, -EINVAL, "unknown link type '%s': choose from %s", text, known);
+	return reason_set(reason, -EINVAL, "unknown %s '%s': choose from %s", what, text, known);
+}
+
+int settings_parse_link(struct adapters *adapters, const char *text, struct reason *reason)
+{
+	const char *names[LINK_TYPES];
+
+	for (enum link_type link = 0; link < LINK_TYPES; link++)
+		names[link] = link_type_name(link);
+	return parse_choice(&adapters->link, "link type", names, LINK_TYPES, text, reason);
 }
 
 int settings_parse_profile(struct adapters *adapters, const char *text, struct reason *reason)
 {
-	char known[64] = "";
+	const char *names[CARDS];
 
-	for (enum card card = 0; card < CARDS; card++) {
-		size_t used = strlen(known);
-
-		if (strcmp(text, card_name(card)) == 0) {
-			adapters->profile = card;
-			return 0;
-		}
-		snprintf(known + used, sizeof(known) - used, "%s%s", used ? ", " : "",
-			 card_name(card));
-	}
-	return reason_set(reason, -EINVAL, "unknown profile '%s': choose from %s", text, known);
+	for (enum card card = 0; card < CARDS; card++)
+		names[card] = card_name(card);
+	return parse_choice(&adapters->profile, "profile", names, CARDS, text, reason);
 }
 
 int settings_parse_net(struct adapters *adapters, const char *text, struct reason *reason)

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "os/base.h"
+#include "rpc/reason.h"
 
 enum {
 	SETTINGS_MAX_NODES = 254,
@@ -36,15 +36,6 @@ struct settings {
 	/* SOFTHCA_DEBUG. */
 	bool debug;
 };
-
-/* Room for one sentence that tells the user what went wrong. */
-struct reason {
-	char text[512];
-};
-
-/* Each returns `error`, a negative errno. The second adds what that means to the sentence. */
-int reason_set(struct reason *reason, int error, const char *format, ...) PRINTF(3, 4);
-int reason_set_errno(struct reason *reason, int error, const char *format, ...) PRINTF(3, 4);
 
 /* Decimal, or hexadecimal behind 0x, with nothing else around it. */
 bool settings_parse_number(const char *text, uint64_t *number);
