@@ -4,6 +4,7 @@
 #include "rpc/settings.h"
 
 enum {
+	EXIT_ERROR_FOUND = 1,
 	EXIT_STRICT = 3,
 	EXIT_OURS = 125,
 	EXIT_NOT_RUNNABLE = 126,

@@ -11,7 +11,6 @@
 #include "explain/text_report.h"
 
 enum {
-	EXIT_ERROR_FOUND = 1,
 	EXIT_UNREADABLE = 2,
 	FRAMES_PER_UPDATE = 256,
 };

@@ -46,21 +46,14 @@ static int send_order(const struct choice *choice, struct rpc_fault *order, stru
 	const struct rpc_message request = { .op = RPC_FAULT,
 					     .body = order,
 					     .length = sizeof(*order) };
-	struct rpc_message reply = { .body = reason, .length = sizeof(*reason) };
-	int agent = steering_connect(choice, reason);
+	int document;
 
-	if (agent < 0)
-		return agent;
 	order->run = choice->same_fabric ? choice->outer_run : 0;
-	reason->text[0] = '\0';
-	int error = rpc_call(agent, &request, &reply);
+	int error = steering_order(choice, &request, "take the order", &document, reason);
 
-	sys_close(agent);
-	if (!error && reply.fd_count)
-		print_document(reply.fds[0]);
-	rpc_close_fds(&reply);
-	if (error && !reason->text[0])
-		return reason_set_errno(reason, error, "the fabric's agent did not take the order");
+	if (document >= 0)
+		print_document(document);
+	sys_close(document);
 	return error;
 }
 

@@ -11,7 +11,6 @@
 #include "wire/disturbance.h"
 
 enum {
-	NAMES_TEXT = DISTURBANCE_COUNT * 16,
 	/* A seed of our choosing is short enough to type. */
 	RANDOM_SEEDS = 1000000,
 	/* The others act on packets or on the step to RTR, and iWARP has neither. */
@@ -19,21 +18,19 @@ enum {
 			     DISTURBANCE_BIT(DISTURB_SLOW_RECV) | DISTURBANCE_BIT(DISTURB_LATE_CM),
 };
 
-static const char *name_all(uint32_t set, const char *between, char text[NAMES_TEXT])
+struct phrase mischief_name_disturbances(uint32_t set, const char *between)
 {
-	char *end = text;
+	struct phrase names = { 0 };
 
-	*end = '\0';
 	for (enum disturbance one = 0; one < DISTURBANCE_COUNT; one++)
 		if (set & DISTURBANCE_BIT(one))
-			end = stpcpy(stpcpy(end, end > text ? between : ""), disturbance_name(one));
-	return text;
+			APPEND(names.text, "%s%s", *names.text ? between : "",
+			       disturbance_name(one));
+	return names;
 }
 
 static int parse_disturbances(uint32_t *set, const char *text, struct reason *reason)
 {
-	char known[NAMES_TEXT];
-
 	*set = 0;
 	do {
 		text += strspn(text, " ");
@@ -47,7 +44,7 @@ static int parse_disturbances(uint32_t *set, const char *text, struct reason *re
 		if (one == DISTURBANCE_COUNT)
 			return reason_set(reason, -EINVAL,
 					  "unknown disturbance '%.*s': choose from %s", (int)length,
-					  text, name_all(UINT32_MAX, ", ", known));
+					  text, mischief_name_disturbances(UINT32_MAX, ", ").text);
 		*set |= DISTURBANCE_BIT(one);
 		text += length;
 	} while (*text++);
@@ -109,15 +106,14 @@ uint32_t mischief_disturbances(uint64_t seed, enum link_type link)
 /* What was asked for by name must have an effect. What is inherited from a hunt is narrowed. */
 static int fit_to_iwarp(struct mischief *mischief, bool named, struct reason *reason)
 {
-	char useless[NAMES_TEXT], useful[NAMES_TEXT];
-
 	if (mischief->faults.count)
 		return rule_refuse_on_iwarp(&mischief->faults.rules[0], reason);
 	if (named && (mischief->shake & ~IWARP_DISTURBANCES))
-		return reason_set(reason, -EINVAL,
-				  "iWARP cannot be disturbed by %s: choose from %s",
-				  name_all(mischief->shake & ~IWARP_DISTURBANCES, ", ", useless),
-				  name_all(IWARP_DISTURBANCES, ", ", useful));
+		return reason_set(
+			reason, -EINVAL, "iWARP cannot be disturbed by %s: choose from %s",
+			mischief_name_disturbances(mischief->shake & ~IWARP_DISTURBANCES, ", ")
+				.text,
+			mischief_name_disturbances(IWARP_DISTURBANCES, ", ").text);
 	mischief->shake &= IWARP_DISTURBANCES;
 	return 0;
 }
@@ -154,13 +150,13 @@ int mischief_export(const struct mischief *mischief, struct environment *environ
 		    struct reason *reason)
 {
 	char faults[RULE_LIST_TEXT];
-	char names[NAMES_TEXT];
 
 	if (!mischief->seed_matters)
 		return 0;
 	rules_format(&mischief->faults, 0, faults);
 	environment_set(environment, "SOFTHCA_SEED", "%" PRIu64, mischief->seed);
 	environment_set(environment, "SOFTHCA_FAULTS", "%s", faults);
-	environment_set(environment, "SOFTHCA_SHAKE", "%s", name_all(mischief->shake, ",", names));
+	environment_set(environment, "SOFTHCA_SHAKE", "%s",
+			mischief_name_disturbances(mischief->shake, ",").text);
 	return environment->out_of_memory ? reason_set(reason, -ENOMEM, "out of memory") : 0;
 }

@@ -3,6 +3,7 @@
 
 #include "cli/environment.h"
 #include "cli/fabric.h"
+#include "doctor/text.h"
 #include "rpc/rule.h"
 #include "wire/link_type.h"
 
@@ -29,3 +30,6 @@ int mischief_export(const struct mischief *mischief, struct environment *environ
 
 /* The set that `--shake` uses under this seed on this link. It is never empty. */
 uint32_t mischief_disturbances(uint64_t seed, enum link_type link);
+
+/* The names in a set. With "," between them, they are as --disturb takes them. */
+struct phrase mischief_name_disturbances(uint32_t set, const char *between);

@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "cli/steering.h"
-#include "os/sys.h"
-#include "rpc/connect.h"
+#include "rpc/protocol.h"
 
 static int parse_order(struct rpc_port *order, char **operands, struct reason *reason)
 {
@@ -46,17 +45,8 @@ static int send_order(const struct choice *choice, struct rpc_port *order, struc
 	const struct rpc_message request = { .op = RPC_PORT,
 					     .body = order,
 					     .length = sizeof(*order) };
-	struct rpc_message reply = { .body = reason, .length = sizeof(*reason) };
-	int agent = steering_connect(choice, reason);
 
-	if (agent < 0)
-		return agent;
-	int error = rpc_call(agent, &request, &reply);
-
-	sys_close(agent);
-	if (error && error != -ENODEV)
-		return reason_set_errno(reason, error, "the fabric's agent did not set the port");
-	return error;
+	return steering_order(choice, &request, "set the port", NULL, reason);
 }
 
 static int port_main(const struct options *given)

@@ -110,7 +110,8 @@ static void show_progress(struct hunt *hunt)
 	if (draws_progress(hunt)) {
 		fprintf(stderr, "\rsofthca: %s\033[K", line.text);
 	} else if (options->verbose) {
-		say("%s: %s", line.text, trial_name_disturbances(hunt->plan.disturbances).text);
+		say("%s: %s", line.text,
+		    mischief_name_disturbances(hunt->plan.disturbances, ",").text);
 	} else if (!options->quiet && clock_now() >= hunt->next_log) {
 		say("%s", line.text);
 		hunt->next_log = clock_now() + LOG_INTERVAL;

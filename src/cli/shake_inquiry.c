@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/mischief.h"
 #include "os/clock.h"
 #include "wire/disturbance.h"
 
@@ -116,7 +117,7 @@ void inquiry_find_cause(struct inquiry *inquiry)
 	    inquiry->error)
 		return;
 	say("no disturbance exposed it alone; the run had %s",
-	    trial_name_disturbances(inquiry->plan.disturbances).text);
+	    mischief_name_disturbances(inquiry->plan.disturbances, ",").text);
 }
 
 static void print_word(const char *word)

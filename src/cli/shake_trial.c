@@ -13,11 +13,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/mischief.h"
 #include "cli/shake_keeper.h"
 #include "doctor/finding.h"
 #include "os/clock.h"
 #include "os/sys.h"
-#include "wire/disturbance.h"
 
 #define LOOK_INTERVAL (50 * MILLISECOND)
 /* When this is full, its older half goes. */
@@ -35,16 +35,6 @@ struct watch {
 	uint64_t stalled_since;
 	bool ending;
 };
-
-struct phrase trial_name_disturbances(uint32_t set)
-{
-	struct phrase names = { 0 };
-
-	for (enum disturbance one = 0; one < DISTURBANCE_COUNT; one++)
-		if (set & DISTURBANCE_BIT(one))
-			APPEND(names.text, "%s%s", *names.text ? "," : "", disturbance_name(one));
-	return names;
-}
 
 /* Returns false once there is nothing to read. */
 static bool read_output(struct trial *trial, int output)
@@ -168,7 +158,7 @@ static pid_t start(const struct watch *watch, const sigset_t *mask)
 	const struct trial_plan *plan = watch->plan;
 	struct phrase report = phrase("/proc/self/fd/%d", watch->report);
 	struct phrase seed = phrase("%" PRIu64, plan->seed);
-	struct phrase disturbances = trial_name_disturbances(plan->disturbances);
+	struct phrase disturbances = mischief_name_disturbances(plan->disturbances, ",");
 	struct options options = *plan->options;
 
 	options.private_fabric = true;

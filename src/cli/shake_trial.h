@@ -49,6 +49,3 @@ struct trial {
  */
 int trial_run(struct trial *trial, const struct trial_plan *plan, struct reason *reason);
 void trial_free(struct trial *trial);
-
-/* The names in a set of disturbances, as --disturb takes them. */
-struct phrase trial_name_disturbances(uint32_t set);

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 
+#include "os/sys.h"
 #include "rpc/connect.h"
 
-int steering_connect(const struct choice *choice, struct reason *reason)
+/* Has the fabric's runs join it, and greets its agent. Returns a socket, or an error. */
+static int reach_agent(const struct choice *choice, struct reason *reason)
 {
 	struct rpc_hello hello = { .adapters = choice->settings.adapters };
 	struct rpc_message greeting = { .op = RPC_HELLO_TOOL,
@@ -24,4 +26,27 @@ int steering_connect(const struct choice *choice, struct reason *reason)
 			  "no device is in use on the fabric %s; use this command inside a "
 			  "`softhca run`, or name its --fabric or --link",
 			  choice->settings.directory);
+}
+
+int steering_order(const struct choice *choice, const struct rpc_message *request, const char *what,
+		   int *document, struct reason *reason)
+{
+	struct rpc_message reply = { .body = reason, .length = sizeof(*reason) };
+	int agent = reach_agent(choice, reason);
+
+	if (document)
+		*document = -1;
+	if (agent < 0)
+		return agent;
+	reason->text[0] = '\0';
+	int error = rpc_call(agent, request, &reply);
+
+	sys_close(agent);
+	if (!error && document && reply.fd_count == 1)
+		*document = reply.fds[0];
+	else
+		rpc_close_fds(&reply);
+	if (error && !reason->text[0])
+		return reason_set_errno(reason, error, "the fabric's agent did not %s", what);
+	return error;
 }

@@ -2,6 +2,11 @@
 #pragma once
 
 #include "cli/fabric.h"
+#include "rpc/message.h"
 
-/* Has the fabric's runs join it, and greets its agent. Returns a socket, or an error. */
-int steering_connect(const struct choice *choice, struct reason *reason);
+/*
+ * Gives the fabric's agent one order; `what` ends the sentence "the agent did not". `document`, if
+ * given, gets the file of the reply, or -1. Returns 0, or a negative errno with a reason.
+ */
+int steering_order(const struct choice *choice, const struct rpc_message *request, const char *what,
+		   int *document, struct reason *reason);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/fabric.h"
+#include "cli/places.h"
 #include "doctor/text.h"
 #include "os/clock.h"
 #include "os/sys.h"
@@ -54,7 +55,7 @@ static int gather(struct survey *survey, const struct options *options, struct r
 		APPEND(survey->named, "%s", choice.settings.directory);
 		add_fabric(survey->named, &gathering);
 	} else {
-		fabric_visit_all(add_fabric, &gathering);
+		places_visit_all(add_fabric, &gathering);
 	}
 	if (gathering.out_of_memory) {
 		survey_free(survey);

@@ -7,10 +7,6 @@
 #include "doctor/render.h"
 #include "rpc/protocol.h"
 
-enum {
-	EXIT_ERROR_FOUND = 1
-};
-
 struct tally {
 	size_t counts[SEVERITIES];
 	bool some_allowed;

@@ -3,7 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <json.h>
-#include <stdlib.h>
+
+#include "doctor/members.h"
 
 void finding_start(struct finding *finding, enum finding_id id)
 {
@@ -59,20 +60,6 @@ void finding_add_end(struct finding *finding, const struct end *end)
 		finding->ends[finding->end_count++] = *end;
 }
 
-static void put_text(struct json_object *json, const char *name, const char *text)
-{
-	char *printable = text_printable(text);
-
-	if (printable && *printable)
-		json_object_object_add(json, name, json_object_new_string(printable));
-	free(printable);
-}
-
-static void put_number(struct json_object *json, const char *name, uint64_t number)
-{
-	json_object_object_add(json, name, json_object_new_uint64(number));
-}
-
 static struct json_object *facts_to_json(const struct finding *finding)
 {
 	struct json_object *json = json_object_new_object();
@@ -81,9 +68,9 @@ static struct json_object *facts_to_json(const struct finding *finding)
 		const struct fact *fact = &finding->facts[i];
 
 		if (fact->text[0])
-			put_text(json, fact->name, fact->text);
+			member_text(json, fact->name, fact->text);
 		else
-			put_number(json, fact->name, fact->number);
+			member_number(json, fact->name, fact->number);
 	}
 	return json;
 }
@@ -93,13 +80,13 @@ static struct json_object *end_to_json(const struct end *end)
 	struct json_object *json = json_object_new_object();
 
 	if (end->node)
-		put_number(json, "node", end->node);
+		member_number(json, "node", end->node);
 	if (end->pid)
-		put_number(json, "pid", end->pid);
-	put_text(json, "program", end->program);
+		member_number(json, "pid", end->pid);
+	member_text(json, "program", end->program);
 	if (end->qpn)
-		put_number(json, "qpn", end->qpn);
-	put_text(json, "site", end->site.text);
+		member_number(json, "qpn", end->qpn);
+	member_text(json, "site", end->site.text);
 	return json;
 }
 
@@ -108,22 +95,22 @@ struct json_object *finding_to_json(const struct finding *finding, const struct 
 	struct json_object *json = json_object_new_object();
 	struct json_object *ends = json_object_new_array();
 
-	put_number(json, "schema", FINDING_SCHEMA);
-	put_text(json, "id", finding_id_name(finding->id));
-	put_text(json, "severity", severity_name(standing->severity));
-	put_text(json, "message", finding->message);
-	put_text(json, "symptom", finding->symptom);
-	put_text(json, "because", finding->because);
-	put_text(json, "fix", finding->fix);
+	member_number(json, "schema", FINDING_SCHEMA);
+	member_text(json, "id", finding_id_name(finding->id));
+	member_text(json, "severity", severity_name(standing->severity));
+	member_text(json, "message", finding->message);
+	member_text(json, "symptom", finding->symptom);
+	member_text(json, "because", finding->because);
+	member_text(json, "fix", finding->fix);
 	json_object_object_add(json, "evidence", facts_to_json(finding));
 	for (unsigned int i = 0; i < finding->end_count; i++)
 		json_object_array_add(ends, end_to_json(&finding->ends[i]));
 	json_object_object_add(json, "ends", ends);
-	put_number(json, "count", standing->count);
+	member_number(json, "count", standing->count);
 	if (standing->stalled)
 		json_object_object_add(json, "stalled", json_object_new_boolean(true));
-	put_text(json, "identity", phrase("%016" PRIx64, finding->identity).text);
-	put_number(json, "revision", standing->revision);
+	member_text(json, "identity", phrase("%016" PRIx64, finding->identity).text);
+	member_number(json, "revision", standing->revision);
 	return json;
 }
 
@@ -133,7 +120,7 @@ void finding_json_allow(struct json_object *json, uint64_t allowed)
 
 	if (id < 0 || !(allowed & FINDING_BIT(id)))
 		return;
-	put_text(json, "severity", severity_name(SEVERITY_NOTE));
+	member_text(json, "severity", severity_name(SEVERITY_NOTE));
 	json_object_object_add(json, "allowed", json_object_new_boolean(true));
 }
 

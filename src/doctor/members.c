@@ -8,8 +8,7 @@
 static struct json_object *add(struct json_object *json, const char *name,
 			       struct json_object *value)
 {
-	json_object_object_add_ex(json, name, value,
-				  JSON_C_OBJECT_ADD_KEY_IS_NEW | JSON_C_OBJECT_KEY_IS_CONSTANT);
+	json_object_object_add_ex(json, name, value, JSON_C_OBJECT_KEY_IS_CONSTANT);
 	return value;
 }
 

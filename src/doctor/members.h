@@ -1,4 +1,4 @@
-/* Adding members to a JSON object. Each name must be a constant, and new to the object. */
+/* Adding members to a JSON object. Each name must be a constant; one that is there is replaced. */
 #pragma once
 
 #include "os/base.h"

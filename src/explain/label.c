@@ -1,12 +1,10 @@
 #include "explain/label.h"
 
+#include "wire/bytes.h"
+#include "wire/cm_message.h"
+
 enum {
-	GENERAL_SERVICES_QPN = 1,
-	/* Offsets in a management datagram. */
-	CLASS_AT = 1,
-	ATTRIBUTE_AT = 16,
-	CLASS_CM = 7,
-	FIRST_CM_ATTRIBUTE = 0x10,
+	MAD_ATTRIBUTE_AT = 16
 };
 
 /* Such as "RDMA WRITE Last with Immediate". `flags` are of enum packet_flag. */
@@ -42,11 +40,10 @@ static const char *cm_message_label(const struct frame *frame)
 	};
 	const uint8_t *datagram = frame->payload;
 
-	if (frame->packet.service != SERVICE_UD || frame->packet.dest_qpn != GENERAL_SERVICES_QPN ||
-	    frame->captured < ATTRIBUTE_AT + 2 || datagram[CLASS_AT] != CLASS_CM)
+	if (frame->packet.service != SERVICE_UD || frame->packet.dest_qpn != QPN_GENERAL_SERVICES ||
+	    frame->captured < MAD_ATTRIBUTE_AT + 2 || datagram[MAD_CLASS_AT] != MAD_CLASS_CM)
 		return NULL;
-	unsigned int index =
-		(datagram[ATTRIBUTE_AT] << 8 | datagram[ATTRIBUTE_AT + 1]) - FIRST_CM_ATTRIBUTE;
+	unsigned int index = get_be16(datagram + MAD_ATTRIBUTE_AT) - CM_REQ;
 
 	return index < ARRAY_SIZE(names) ? names[index] : NULL;
 }

@@ -5,7 +5,7 @@
 
 #include "doctor/text.h"
 
-void markup_escape(FILE *stream, const char *text)
+static void escape(FILE *stream, const char *text)
 {
 	char *printable = text_printable(text);
 
@@ -21,6 +21,6 @@ void markup_escape(FILE *stream, const char *text)
 void markup_wrap(FILE *stream, const char *before, const char *text, const char *after)
 {
 	fputs(before, stream);
-	markup_escape(stream, text);
+	escape(stream, text);
 	fputs(after, stream);
 }

@@ -3,8 +3,5 @@
 
 #include <stdio.h>
 
-/* Any bytes, as the text of an element or of a quoted attribute. */
-void markup_escape(FILE *stream, const char *text);
-
-/* The escaped text, between markup that is written as it is. */
+/* Any bytes, escaped for an element or a quoted attribute, between markup that is left as it is. */
 void markup_wrap(FILE *stream, const char *before, const char *text, const char *after);
