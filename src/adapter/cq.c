@@ -240,6 +240,14 @@ static bool has_rival(const struct worker *dead)
 	return false;
 }
 
+/* Whether the event got out cannot be known here, and one too many does no harm. */
+static void repeat_event(struct io *io, struct cq *cq)
+{
+	/* First, so that the consumer sees this when it takes the new event. */
+	atomic_fetch_add(&fabric->channels[cq->channel].tokens_in_doubt, 1);
+	raise_event(io, cq);
+}
+
 bool cq_repair(struct io *io, struct worker *dead)
 {
 	struct claim *claim = &dead->claim;
@@ -258,9 +266,8 @@ bool cq_repair(struct io *io, struct worker *dead)
 		publish_skip(io, cq, ticket, &(struct cqe){ .status = CQE_SKIP });
 	} else if (phase != CLAIM_TRYING) {
 		commit_counter(claim);
-		/* Whether its event got out cannot be known, and one too many does no harm. */
 		if (phase == CLAIM_SIGNALLING)
-			raise_event(io, cq);
+			repeat_event(io, cq);
 		else if (cq->channel)
 			notify(io, cq, true);
 		store_release(&io->worker->claim.phase, CLAIM_NONE);

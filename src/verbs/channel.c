@@ -69,6 +69,14 @@ EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *ibv_channel)
 	return 0;
 }
 
+static bool has_token(int fd)
+{
+	struct pollfd watch = { .fd = fd, .events = POLLIN };
+	struct timespec now = { 0 };
+
+	return sys(SYS_ppoll, &watch, 1, &now) > 0;
+}
+
 /* Never blocks. Every reader holds handles_lock(), so a token that poll sees is still there. */
 static int take_token(int fd)
 {
@@ -77,10 +85,7 @@ static int take_token(int fd)
 	long result = sys(SYS_preadv2, fd, &room, 1, -1L, -1L, RWF_NOWAIT);
 
 	if (result == -EOPNOTSUPP || result == -ENOSYS) {
-		struct pollfd watch = { .fd = fd, .events = POLLIN };
-		struct timespec now = { 0 };
-
-		if (sys(SYS_ppoll, &watch, 1, &now) <= 0)
+		if (!has_token(fd))
 			return -EAGAIN;
 		result = sys(SYS_read, fd, &token, sizeof(token));
 	}
@@ -92,6 +97,35 @@ static uint32_t unread_events(const struct user_cq *cq)
 	if (!handle_object(&cq->handle))
 		return 0;
 	return atomic_load(&cq->shared->events_signalled) - load_relaxed(&cq->shared->events_taken);
+}
+
+static struct user_cq *first_unread(const struct user_channel *channel)
+{
+	struct user_cq *cq;
+
+	LIST_FOREACH(cq, &channel->cqs, in_channel) {
+		if (unread_events(cq))
+			break;
+	}
+	return cq;
+}
+
+/*
+ * An event that was counted by a producer that then died would use up the token of a later one,
+ * perhaps of another CQ. That shows once the tokens run out before the events do.
+ */
+static void replace_lost_token(struct user_channel *channel)
+{
+	_Atomic uint32_t *in_doubt = &channel->shared->tokens_in_doubt;
+	uint32_t count = atomic_load(in_doubt);
+
+	if (likely(!count))
+		return;
+	if (!first_unread(channel))
+		atomic_fetch_sub(in_doubt, count);
+	else if (!has_token(channel->ibv.fd) &&
+		 sys(SYS_write, channel->ibv.fd, &(uint64_t){ 1 }, sizeof(uint64_t)) > 0)
+		atomic_fetch_sub(in_doubt, 1);
 }
 
 void channel_attach(struct user_channel *channel, struct user_cq *cq)
@@ -108,6 +142,7 @@ void channel_detach(struct user_channel *channel, struct user_cq *cq)
 	for (uint32_t left = unread_events(cq); left && !take_token(channel->ibv.fd);)
 		left--;
 	LIST_REMOVE(cq, in_channel);
+	replace_lost_token(channel);
 	channel->ibv.refcnt--;
 	handles_unlock();
 }
@@ -137,15 +172,7 @@ static struct user_cq *follow_hints(struct user_channel *channel)
 /* NULL for a token that no CQ answers for. */
 static struct user_cq *find_signalled(struct user_channel *channel)
 {
-	struct user_cq *cq = follow_hints(channel);
-
-	if (cq)
-		return cq;
-	LIST_FOREACH(cq, &channel->cqs, in_channel) {
-		if (unread_events(cq))
-			break;
-	}
-	return cq;
+	return follow_hints(channel) ?: first_unread(channel);
 }
 
 /* Returns -EAGAIN when no event waits. */
@@ -162,6 +189,7 @@ static int take_event(struct user_channel *channel, struct ibv_cq **ibv_cq, void
 		cq->unacknowledged_completion_events++;
 		*ibv_cq = &cq->ibv;
 		*cq_context = cq->ibv.cq_context;
+		replace_lost_token(channel);
 	}
 	handles_unlock();
 	return error;

@@ -1,8 +1,10 @@
 /* Completion channels, overrun, and shared receive queues with their events. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "support/peer.h"
+#include "support/tripwire.h"
 
 enum {
 	ROUNDS = 500
@@ -102,6 +104,65 @@ static void no_wake_up_is_lost_between_processes(UNUSED void **state)
 	peer_join(peer);
 }
 
+/* The first SEND fetches the channel's descriptor, so the second signals it from this process. */
+static void send_into_tripwire(struct peer *parent, const void *tripped)
+{
+	struct endpoint *own = endpoint_open((struct endpoint_options){ 0 });
+
+	peer_connect(parent, own);
+	peer_barrier(parent);
+	perform(own, make_request(own, IBV_WR_SEND, 8));
+	peer_barrier(parent);
+	tripwire_lay((atomic_bool *)tripped);
+	post_send(own, IBV_WR_SEND, 8);
+	/* The work was left to an agent that was awake. */
+	*(atomic_bool *)tripped = true;
+	peer_barrier(parent);
+}
+
+static void invite_send(struct peer *sender)
+{
+	post_recv(b, 0, 0, 8);
+	assert_int_equal(ibv_req_notify_cq(b->recv_cq, 0), 0);
+	peer_barrier(sender);
+}
+
+static bool next_event_is_for(struct ibv_cq *wanted)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	wait_readable(wanted->channel->fd);
+	assert_int_equal(ibv_get_cq_event(wanted->channel, &cq, &context), 0);
+	ibv_ack_cq_events(cq, 1);
+	return cq == wanted;
+}
+
+static void a_sender_killed_while_signalling_costs_no_other_cq_its_event(UNUSED void **state)
+{
+	atomic_bool *tripped = mmap(NULL, sizeof(*tripped), PROT_READ | PROT_WRITE,
+				    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	require(tripped != MAP_FAILED);
+	struct peer *peer = peer_start(send_into_tripwire, tripped);
+
+	b = endpoint_open((struct endpoint_options){ .channel = true });
+	peer_connect(peer, b);
+	invite_send(peer);
+	expect_receive_event(b);
+	invite_send(peer);
+	WAIT_UNTIL(*tripped);
+	peer_kill(peer);
+	munmap(tripped, sizeof(*tripped));
+	/* The receive is flushed, if the SEND has not taken it. */
+	qp_force(b->qp, IBV_QPS_ERR);
+	expect_receive_event(b);
+
+	assert_int_equal(ibv_req_notify_cq(b->send_cq, 0), 0);
+	post_send(b, IBV_WR_SEND, 8);
+	WAIT_UNTIL(next_event_is_for(b->send_cq));
+}
+
 static void one_completion_too_many_overruns(UNUSED void **state)
 {
 	pair_connect((struct endpoint_options){ .cq_depth = 3 }, &a, &b);
@@ -187,6 +248,7 @@ int main(void)
 		TEST(solicited_only_wakes_for_solicited_or_failed),
 		TEST(non_blocking_descriptors_give_eagain),
 		TEST(no_wake_up_is_lost_between_processes),
+		TEST(a_sender_killed_while_signalling_costs_no_other_cq_its_event),
 		TEST(one_completion_too_many_overruns),
 		TEST(an_srq_is_shared_in_order_of_arrival),
 		TEST(the_srq_limit_fires_once_below_it),
