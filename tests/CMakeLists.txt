@@ -117,7 +117,7 @@ foreach(link ib roce)
 endforeach()
 register(cm trace/ib-debug 120 bash ${here}/cm/trace.sh ib debug)
 
-add_executable(storm soak/storm.c soak/player.c soak/traffic.c)
+add_executable(storm soak/storm.c soak/player.c soak/traffic.c soak/events.c)
 target_link_libraries(storm PRIVATE support Threads::Threads)
 register(soak storm 120 bash ${here}/soak/storm.sh ib direct)
 

@@ -19,8 +19,8 @@ static void offer(struct lane *lane)
 {
 	struct player *player = lane->player;
 	struct ibv_qp_init_attr init = {
-		.send_cq = player->cq,
-		.recv_cq = player->cq,
+		.send_cq = player->send_cq,
+		.recv_cq = player->receive_cq,
 		.srq = player->srq,
 		.cap = { .max_send_wr = DEFAULT_DEPTH, .max_send_sge = 1 },
 		.qp_type = IBV_QPT_RC,
@@ -141,26 +141,46 @@ static void *run_lane(void *argument)
 	return NULL;
 }
 
-static void open_player(struct player *player, int device)
+static struct ibv_cq *make_cq(struct player *player)
+{
+	struct ibv_cq *cq =
+		ibv_create_cq(player->context, 4 * RECEIVES, player, player->channel, 0);
+
+	check(cq, "cannot make a CQ: %m");
+	return cq;
+}
+
+static void open_player(struct player *player, int device, bool listens)
 {
 	static uint64_t inbox[(size_t)RECEIVES * LONGEST_SEND / sizeof(uint64_t)];
 	struct ibv_srq_init_attr init = { .attr = { .max_wr = 2 * RECEIVES, .max_sge = 1 } };
 
 	player->context = open_device(device);
 	player->pd = ibv_alloc_pd(player->context);
-	player->cq = ibv_create_cq(player->context, 4 * RECEIVES, NULL, NULL, 0);
-	check(player->pd && player->cq, "cannot make a PD and a CQ: %m");
+	player->channel = listens ? ibv_create_comp_channel(player->context) : NULL;
+	check(player->pd && (player->channel || !listens), "cannot make a PD and a channel: %m");
+	player->send_cq = make_cq(player);
+	player->receive_cq = listens ? make_cq(player) : player->send_cq;
 	player->srq = ibv_create_srq(player->pd, &init);
 	player->inbox = ibv_reg_mr(player->pd, inbox, sizeof(inbox), IBV_ACCESS_LOCAL_WRITE);
 	check(player->srq && player->inbox, "cannot make an SRQ and a region: %m");
 	for (uint64_t i = 0; i < RECEIVES; i++)
 		inbox_post(player, i);
+	if (listens)
+		listener_start(player);
 }
 
 static void close_player(struct player *player)
 {
-	check(!ibv_destroy_srq(player->srq) && !ibv_destroy_cq(player->cq) &&
-		      !ibv_dereg_mr(player->inbox) && !ibv_dealloc_pd(player->pd) &&
+	if (player->channel)
+		listener_stop(player);
+	check(!ibv_destroy_srq(player->srq) && !ibv_destroy_cq(player->send_cq),
+	      "cannot destroy the queues");
+	if (player->channel)
+		check(!ibv_destroy_cq(player->receive_cq) &&
+			      !ibv_destroy_comp_channel(player->channel),
+		      "cannot destroy the channel");
+	check(!ibv_dereg_mr(player->inbox) && !ibv_dealloc_pd(player->pd) &&
 		      !ibv_close_device(player->context),
 	      "cannot close the device");
 }
@@ -184,7 +204,7 @@ void play(unsigned int seat, uint64_t seed)
 		struct player player = { .seat = &board->seats[seat] };
 		pthread_t threads[LANES];
 
-		open_player(&player, (int)seat % 2);
+		open_player(&player, (int)seat % 2, random_below(&seed, 2));
 		for (unsigned int i = 0; i < LANES; i++) {
 			place_lane(&player, seat, i);
 			player.lanes[i].random = random_below(&seed, UINT64_MAX);

@@ -24,6 +24,9 @@ enum {
 	SLACK_KIB = 1024 + 256,
 	LONGEST_LIFE = 60,
 	LONGEST_STOP_MICROSECONDS = 4000,
+	/* One kill in so many waits for a tripwire, for so many pauses at most. */
+	WIRED_ONE_IN = 4,
+	TRIP_PAUSES = 20,
 };
 
 struct occupant {
@@ -35,7 +38,7 @@ struct occupant {
 
 struct board *board;
 static struct occupant occupants[SEATS];
-static uint64_t dice, kills, stops;
+static uint64_t dice, kills, trips, stops;
 
 void storm_fail(const char *format, ...)
 {
@@ -82,11 +85,20 @@ static void start(unsigned int seat)
 	_exit(0);
 }
 
+static void await_trip(struct seat *seat)
+{
+	seat->wired = true;
+	for (int i = 0; i < TRIP_PAUSES && !seat->tripped; i++)
+		usleep(100);
+}
+
 static void replace(unsigned int number)
 {
 	struct seat *seat = &board->seats[number];
 	int status;
 
+	if (!random_below(&dice, WIRED_ONE_IN))
+		await_trip(seat);
 	seat->doomed = true;
 	kill(occupants[number].pid, SIGKILL);
 	waitpid(occupants[number].pid, &status, 0);
@@ -94,7 +106,8 @@ static void replace(unsigned int number)
 	      status);
 	for (struct card *card = seat->cards; card < seat->cards + LANES; card++)
 		card->gone = card->leaving = card->serial;
-	seat->doomed = false;
+	trips += seat->tripped;
+	seat->doomed = seat->wired = seat->tripped = false;
 	kills++;
 	start(number);
 }
@@ -163,23 +176,6 @@ static int count_descriptors(pid_t pid)
 	return count;
 }
 
-static long resident_kib(pid_t pid, const char *field)
-{
-	char line[256];
-	long size = -1;
-
-	snprintf(line, sizeof(line), "/proc/%d/status", pid);
-	FILE *file = fopen(line, "re");
-
-	check(file, "cannot read %s: %m", line);
-	while (fgets(line, sizeof(line), file))
-		if (!strncmp(line, field, strlen(field)))
-			size = strtol(line + strlen(field), NULL, 10);
-	fclose(file);
-	check(size >= 0, "the agent has no %s", field);
-	return size;
-}
-
 int main(void)
 {
 	uint64_t all_kills = setting("STORM_KILLS", 40);
@@ -202,11 +198,11 @@ int main(void)
 		     shared = resident_kib(agent, "RssShmem:");
 
 		fprintf(stderr,
-			"storm: %lu kills, %lu stops, %lu operations, %lu sent to the dead, %lu "
-			"poisoned "
-			"regions; agent: %d descriptors, %ld KiB private, %ld KiB shared\n",
-			kills, stops, operations(), board->probes, board->poisonings,
-			count_descriptors(agent), own, shared);
+			"storm: %lu kills (%lu at a tripwire), %lu stops, %lu operations, "
+			"%lu events, %lu sent to the dead, %lu poisoned regions; "
+			"agent: %d descriptors, %ld KiB private, %ld KiB shared\n",
+			kills, trips, stops, operations(), board->events, board->probes,
+			board->poisonings, count_descriptors(agent), own, shared);
 		check(!warm_kib || own + shared <= warm_kib + SLACK_KIB, "the agent has grown");
 		if (!warm_kib && kills >= WARM_UP_KILLS)
 			warm_kib = own + shared;

@@ -1,8 +1,9 @@
 /*
  * A storm: players exchange checked traffic while a supervisor kills and stops them.
  *
- * Each player is a process with one SRQ and one CQ, shared by its lanes. A lane is a thread that
- * connects to its opposite lane again and again. They meet on a board in shared memory.
+ * Each player is a process whose lanes share an SRQ, and either poll one CQ or leave two to a
+ * listener. A lane is a thread that connects to its opposite lane again and again. They meet on a
+ * board in shared memory.
  */
 #pragma once
 
@@ -14,6 +15,9 @@ enum {
 	SEATS = 4,
 	/* One to each other seat, and two that face each other. */
 	LANES = SEATS + 1,
+	/* A wr_id's tag is a lane's number, or one of these. */
+	TAG_RECEIVE = LANES,
+	TAG_DISMISSAL,
 	RECEIVES = 64,
 	/* Both sides of the size up to which a message travels in the CQ. */
 	LONGEST_SEND = 24 * 1024,
@@ -35,13 +39,15 @@ struct card {
 struct seat {
 	struct card cards[LANES];
 	atomic_bool doomed;
+	/* The supervisor asks for tripwires; a thread has met one. */
+	atomic_bool wired, tripped;
 	_Atomic uint64_t operations;
 };
 
 struct board {
 	struct seat seats[SEATS];
 	atomic_bool calm;
-	_Atomic uint64_t serials, poisonings, probes;
+	_Atomic uint64_t serials, poisonings, probes, events;
 };
 
 /* The registered memory of one connection. */
@@ -70,7 +76,11 @@ struct player {
 	struct seat *seat;
 	struct ibv_context *context;
 	struct ibv_pd *pd;
-	struct ibv_cq *cq;
+	/* With a channel, there are two CQs and a listener. */
+	struct ibv_comp_channel *channel;
+	struct ibv_cq *send_cq, *receive_cq;
+	pthread_t listener;
+	atomic_bool dismissed;
 	struct ibv_srq *srq;
 	struct ibv_mr *inbox;
 	atomic_uint connections;
@@ -92,11 +102,16 @@ uint64_t random_below(uint64_t *state, uint64_t limit);
 void play(unsigned int seat, uint64_t seed);
 
 void inbox_post(struct player *player, uint64_t index);
-/* Checks and hands out what the CQ holds, or pauses if that is nothing. Fails after `deadline`. */
+/* Checks and hands out a few completions. False if there were none. */
+bool take_completions(struct player *player, struct ibv_cq *cq);
+/* Takes completions, unless a listener does, and pauses if it got none. Fails after `deadline`. */
 void serve(struct player *player, double deadline, const char *what);
 #define SERVE_UNTIL(player, condition)                                           \
 	for (double deadline_ = seconds_now() + DEADLINE_SECONDS; !(condition);) \
 	serve(player, deadline_, #condition)
+
+void listener_start(struct player *player);
+void listener_stop(struct player *player);
 
 /* One random operation, checked. False when the connection has failed. */
 bool traffic_step(struct lane *lane);

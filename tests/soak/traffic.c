@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "soak/storm.h"
+#include "support/tripwire.h"
 
 enum {
 	LIST_LENGTH = 12,
@@ -47,7 +48,11 @@ void inbox_post(struct player *player, uint64_t index)
 {
 	uint8_t *bytes = (uint8_t *)player->inbox->addr + index * LONGEST_SEND;
 	struct ibv_sge sge = { (uintptr_t)bytes, LONGEST_SEND, player->inbox->lkey };
-	struct ibv_recv_wr wr = { .wr_id = TAGGED(index, LANES), .sg_list = &sge, .num_sge = 1 };
+	struct ibv_recv_wr wr = {
+		.wr_id = TAGGED(index, TAG_RECEIVE),
+		.sg_list = &sge,
+		.num_sge = 1,
+	};
 	struct ibv_recv_wr *bad;
 
 	memset(bytes, 0, sizeof(struct label));
@@ -56,7 +61,11 @@ void inbox_post(struct player *player, uint64_t index)
 
 static void take_completion(struct player *player, const struct ibv_wc *wc)
 {
-	if (TAG_OF(wc->wr_id) == LANES) {
+	if (TAG_OF(wc->wr_id) == TAG_DISMISSAL) {
+		player->dismissed = true;
+		return;
+	}
+	if (TAG_OF(wc->wr_id) == TAG_RECEIVE) {
 		if (wc->status == IBV_WC_SUCCESS)
 			take_message(player, wc, NUMBER_OF(wc->wr_id));
 		inbox_post(player, NUMBER_OF(wc->wr_id));
@@ -69,16 +78,24 @@ static void take_completion(struct player *player, const struct ibv_wc *wc)
 		;
 }
 
-void serve(struct player *player, double deadline, const char *what)
+bool take_completions(struct player *player, struct ibv_cq *cq)
 {
 	struct ibv_wc completions[4];
-	int count = ibv_poll_cq(player->cq, ARRAY_SIZE(completions), completions);
+	int count = ibv_poll_cq(cq, ARRAY_SIZE(completions), completions);
 
 	check(count >= 0, "cannot poll");
 	for (int i = 0; i < count; i++)
 		take_completion(player, &completions[i]);
-	check(seconds_now() < deadline, "gave up waiting for %s", what);
-	if (!count)
+	return count;
+}
+
+void serve(struct player *player, double deadline, const char *what)
+{
+	bool busy = !player->channel && take_completions(player, player->send_cq);
+
+	check(seconds_now() < deadline, "gave up waiting for %s, %s", what,
+	      player->channel ? "by events" : "by polling");
+	if (!busy)
 		usleep(300);
 }
 
@@ -106,6 +123,8 @@ static bool run(struct lane *lane, struct request *requests, size_t count)
 		requests[i].wr.next = i + 1 < count ? &requests[i + 1].wr : NULL;
 		requests[i].wr.send_flags = i + 1 < count ? 0 : IBV_SEND_SIGNALED;
 	}
+	if (lane->player->seat->wired)
+		tripwire_lay(&lane->player->seat->tripped);
 	check(!ibv_post_send(lane->end.qp, &requests->wr, &bad), "cannot post");
 	SERVE_UNTIL(lane->player, NUMBER_OF(lane->outcome) == lane->requests);
 	enum ibv_wc_status status = TAG_OF(lane->outcome);

@@ -1,5 +1,8 @@
 #include "support/agent.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 
 pid_t agent_of(const struct ibv_context *context)
@@ -9,4 +12,21 @@ pid_t agent_of(const struct ibv_context *context)
 
 	assert_int_equal(getsockopt(context->async_fd, SOL_SOCKET, SO_PEERCRED, &agent, &size), 0);
 	return agent.pid;
+}
+
+long resident_kib(pid_t pid, const char *field)
+{
+	char line[256];
+	long size = -1;
+
+	snprintf(line, sizeof(line), "/proc/%d/status", pid);
+	FILE *file = fopen(line, "re");
+
+	require(file);
+	while (fgets(line, sizeof(line), file))
+		if (!strncmp(line, field, strlen(field)))
+			size = strtol(line + strlen(field), NULL, 10);
+	fclose(file);
+	assert_true(size >= 0);
+	return size;
 }
