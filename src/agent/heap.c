@@ -72,6 +72,17 @@ static void release_pages(uint64_t offset, uint64_t size)
 		memset(fabric_at(offset), 0, size);
 }
 
+void heap_release_if_blank(const void *entry, const void *table, size_t table_size)
+{
+	uint64_t size = getpagesize();
+	uint64_t offset = fabric_offset(entry) / size * size;
+	const char *page = fabric_at(offset);
+
+	if (offset >= fabric_offset(table) && offset + size <= fabric_offset(table) + table_size &&
+	    !page[0] && !memcmp(page, page + 1, size - 1))
+		release_pages(offset, size);
+}
+
 static bool widen(struct shelf *shelf)
 {
 	if (shelf->made < shelf->room)

@@ -17,3 +17,9 @@ void heap_close(void);
 int heap_take(struct block *block, uint64_t size);
 /* Does nothing for no block. */
 void heap_give_back(struct block *block);
+
+/*
+ * Gives the kernel the page around `entry` if it holds only zeros, and lies within the table. Only
+ * the agent may write to that table; its readers see no change.
+ */
+void heap_release_if_blank(const void *entry, const void *table, size_t table_size);

@@ -62,6 +62,15 @@ static void unindex(_Atomic uint32_t *entry, uint32_t slot)
 		atomic_store(entry, 0);
 }
 
+/* Numbers advance through the whole index, so the pages that they leave behind must go. */
+static void forget_qpn(uint32_t slot)
+{
+	_Atomic uint32_t *entry = &fabric->qpn_slots[qpn_index(fabric->qps[slot].qpn)];
+
+	unindex(entry, slot);
+	heap_release_if_blank(entry, fabric->qpn_slots, sizeof(fabric->qpn_slots));
+}
+
 static void clear_between(void *start, void *end)
 {
 	memset(start, 0, (char *)end - (char *)start);
@@ -82,7 +91,7 @@ static void clear_slot(enum object_kind kind, uint32_t slot)
 	if (kind == OBJECT_REGION)
 		unindex(&fabric->key_slots[key_index(fabric->regions[slot].lkey)], slot);
 	if (kind == OBJECT_QP)
-		unindex(&fabric->qpn_slots[qpn_index(fabric->qps[slot].qpn)], slot);
+		forget_qpn(slot);
 	atomic_store(&object->life, LIFE_UNUSED);
 	if (kind == OBJECT_QP)
 		clear_qp(&fabric->qps[slot]);
