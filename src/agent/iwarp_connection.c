@@ -82,11 +82,14 @@ void iwarp_connection_free(struct iwarp_connection *connection)
 	let_go_of_qp(connection);
 	if (connection->id)
 		connection->id->iwarp = NULL;
-	if (connection->peer)
+	if (connection->peer) {
 		connection->peer->peer = NULL;
+		connection->peer->rdmap.peer_sent = NULL;
+	}
 	timer_set(&connection->timer, NEVER);
 	stream_close(&connection->stream);
 	LIST_REMOVE(connection, link);
+	free(connection->rdmap.sent.requests);
 	free(connection);
 }
 
@@ -146,6 +149,14 @@ int iwarp_establish(struct iwarp_connection *connection, unsigned int ird, unsig
 
 	if (!qp || connection_of[qp->object.slot])
 		return -EINVAL;
+	struct sent_log *sent = &connection->rdmap.sent;
+
+	sent->room = sent_log_room(qp->sends.depth);
+	sent->requests = calloc(sent->room, sizeof(*sent->requests));
+	if (!sent->requests)
+		return -ENOMEM;
+	if (connection->peer)
+		connection->peer->rdmap.peer_sent = sent;
 	qp->attr.max_dest_rd_atomic = ird;
 	qp->attr.max_rd_atomic = ord;
 	qp->attr.qp_access_flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;

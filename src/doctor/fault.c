@@ -71,7 +71,8 @@ struct fault fault_of(const struct qp *qp, const struct evidence *record)
 	else if (record->peer_qpn)
 		fault.requester = qp_find(record->peer_qpn);
 	if (fault.requester)
-		fault.site = site_of_psn(fault.requester, record->psn);
+		fault.site =
+			on_iwarp(qp) ? record->site : site_of_psn(fault.requester, record->psn);
 	return fault;
 }
 

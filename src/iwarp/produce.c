@@ -124,6 +124,26 @@ static struct segment segment_of(const struct rdmap *rdmap, const struct send_wq
 	return segment;
 }
 
+static bool is_numbered(const struct send_wqe *wqe)
+{
+	return wqe->operation != OP_WRITE || wqe->length;
+}
+
+static void log_request(struct rdmap *rdmap, const struct send_wqe *wqe)
+{
+	int queue = wqe->operation == OP_READ ? DDP_QUEUE_READ : DDP_QUEUE_SEND;
+	struct sent_request request = { .site = wqe->site, .operation = wqe->operation };
+
+	if (wqe->operation == OP_WRITE) {
+		request.address = wqe->remote.address;
+		request.length = (uint32_t)wqe->length;
+		request.stag = wqe->remote.rkey;
+	} else {
+		request.msn = rdmap->sent_msn[queue] + 1;
+	}
+	sent_log_put(&rdmap->sent, rdmap->requests_sent, request);
+}
+
 static size_t produce_request(const struct production *at)
 {
 	struct rdmap *rdmap = at->rdmap;
@@ -133,8 +153,8 @@ static size_t produce_request(const struct production *at)
 
 	if (!wqe || !requester_may_start(at->io, at->qp, wqe))
 		return 0;
-	wqe->first_psn = psn_add(rdmap->requests_sent, 0);
-	wqe->packets = wqe->operation != OP_WRITE || wqe->length;
+	if (is_numbered(wqe))
+		log_request(rdmap, wqe);
 	if (wqe->operation == OP_READ)
 		return produce_read(at, wqe);
 	struct segment segment = segment_of(rdmap, wqe);
@@ -151,7 +171,7 @@ static size_t produce_request(const struct production *at)
 	rdmap->request_offset = segment.last ? 0 : rdmap->request_offset + segment.length;
 	if (segment.last) {
 		rdmap->sent_msn[DDP_QUEUE_SEND] += wqe->operation == OP_SEND;
-		rdmap->requests_sent += wqe->packets;
+		rdmap->requests_sent += is_numbered(wqe);
 		at->qp->requester.started = ++at->qp->requester.next;
 		rdmap_complete(at->io, at->qp);
 	}

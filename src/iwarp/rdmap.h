@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "iwarp/sent.h"
 #include "transport/transport.h"
 #include "wire/ddp.h"
 
@@ -19,11 +20,14 @@ struct rdmap {
 	uint32_t sent_msn[DDP_QUEUES];
 	uint32_t received_msn[DDP_QUEUES];
 	/*
-	 * Both ends number the requests, apart from empty WRITEs. In the place of a PSN, the number
-	 * leads the doctor from a refusal to the call that posted the request.
+	 * Both ends number the requests, apart from empty WRITEs. The number leads from a refusal
+	 * to the call that posted the request.
 	 */
 	uint32_t requests_sent;
 	uint32_t requests_taken;
+	struct sent_log sent;
+	/* The other end's, while that is in this fabric; or NULL. */
+	const struct sent_log *peer_sent;
 	/* How far each message under way has got. */
 	uint64_t request_offset;
 	uint32_t answer_offset;

@@ -101,14 +101,22 @@ void rdmap_check_failure(struct io *io, struct qp *qp, struct rdmap *rdmap, bool
 bool rdmap_refuse(struct io *io, struct qp *qp, struct rdmap *rdmap, const struct segment *segment,
 		  uint32_t number, enum cause cause)
 {
-	struct packet packet = rdmap_packet_of(qp, segment);
-	struct route way_here = qp->route;
+	struct evidence record = {
+		.cause = cause,
+		.site = rdmap->peer_sent ? sent_log_site(rdmap->peer_sent, number) : 0,
+		.qpn = qp->qpn,
+		.peer_qpn = qp->attr.dest_qp_num,
+		.psn = psn_add(number, 0),
+		.operation = rdmap_packet_of(qp, segment).operation,
+		.route = qp->route,
+		.repeats = 1,
+	};
 
-	way_here.sgid = qp->route.dgid;
-	way_here.dgid = qp->route.sgid;
-	packet.route = &way_here;
-	packet.psn = psn_add(number, 0);
-	io_record(io, cause, qp->qpn, &packet, NULL);
+	record.route.sgid = qp->route.dgid;
+	record.route.dgid = qp->route.sgid;
+	memcpy(record.values, io->values, sizeof(record.values));
+	evidence_put(&fabric->evidence, io->number, &record, true);
+	io->wake_agent = true;
 	rdmap_terminate(io, qp, rdmap, termination_for(segment, cause), segment, cause);
 	return true;
 }
@@ -122,36 +130,11 @@ bool rdmap_refuse_breach(struct io *io, struct qp *qp, struct rdmap *rdmap,
 	return true;
 }
 
-static bool writes_at(const struct send_wqe *wqe, const struct segment *segment)
+static bool is_oldest_read(const struct qp *qp, const struct rdmap *rdmap, uint32_t msn)
 {
-	return wqe->operation == OP_WRITE && wqe->remote.rkey == segment->stag &&
-	       segment->address - wqe->remote.address < wqe->length;
-}
+	uint32_t unanswered = qp->requester.reads_in_flight;
 
-/* The request that the TERMINATE names, while it is still in the ring; or NULL. */
-static const struct send_wqe *find_culprit(const struct qp *qp, const struct rdmap *rdmap)
-{
-	const struct segment *culprit = &rdmap->terminate.culprit;
-	bool is_read = culprit->opcode == RDMAP_READ_REQUEST;
-	uint32_t posted = load_acquire(&qp->sends.posted);
-	uint32_t index = qp->requester.next + (rdmap->request_offset != 0);
-	uint32_t msn = rdmap->sent_msn[is_read ? DDP_QUEUE_READ : DDP_QUEUE_SEND];
-
-	if (!rdmap->terminate.has_culprit)
-		return NULL;
-	while (posted - --index <= min_u64(posted, qp->sends.depth)) {
-		const struct send_wqe *wqe = send_wqe_at(qp, index);
-
-		if (rdmap_is_tagged(culprit->opcode)) {
-			if (culprit->opcode == RDMAP_WRITE && writes_at(wqe, culprit))
-				return wqe;
-		} else if (wqe->operation == (is_read ? OP_READ : OP_SEND)) {
-			/* A message that is under way has not been counted yet. */
-			if (culprit->msn == (index == qp->requester.next ? msn + 1 : msn--))
-				return wqe;
-		}
-	}
-	return NULL;
+	return unanswered && msn == rdmap->sent_msn[DDP_QUEUE_READ] - unanswered + 1;
 }
 
 /* Of all requests, only the oldest unanswered READ can still complete with the blame. */
@@ -169,12 +152,11 @@ void rdmap_take_terminate(struct io *io, struct qp *qp, struct rdmap *rdmap, con
 			 of_read ? culprit->read.source_stag : culprit->stag,
 			 of_read ? culprit->read.source_address : culprit->address,
 			 of_read ? culprit->read.length : culprit->length);
-	const struct send_wqe *wqe = find_culprit(qp, rdmap);
 
-	qp->history.failed_request_at = wqe ? wqe->site : 0;
+	qp->history.failed_request_at =
+		rdmap->terminate.has_culprit ? sent_log_site_of_segment(&rdmap->sent, culprit) : 0;
 	io_raise_event(io, OBJECT_QP, &qp->object, event_for(error));
-	if (of_read && qp->requester.reads_in_flight &&
-	    wqe == send_wqe_at(qp, load_relaxed(&qp->requester.done))) {
+	if (of_read && is_oldest_read(qp, rdmap, culprit->msn)) {
 		sends_fail(io, qp,
 			   is_about_access(error) ? IBV_WC_REM_ACCESS_ERR : IBV_WC_REM_INV_REQ_ERR,
 			   cause);

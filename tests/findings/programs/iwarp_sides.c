@@ -10,6 +10,8 @@
 
 enum {
 	BYTES = 64,
+	/* Of id_create_qp(). */
+	SEND_SLOTS = 4,
 	OPEN = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
 };
 
@@ -152,7 +154,7 @@ static struct target offer_target(struct rdma_cm_id *id, enum flaw flaw)
 	if (flaw == FLAW_LKEY)
 		target.key = mr->lkey;
 	if (flaw == FLAW_UNKNOWN_KEY)
-		target.key = 0x00abcd12;
+		target.key = UNKNOWN_KEY;
 	if (flaw == FLAW_STALE_KEY) {
 		mr = ibv_reg_mr(id->pd, buffer, BYTES, OPEN);
 		require(mr);
@@ -204,12 +206,26 @@ static struct rdma_cm_id *try_connect(uint16_t port, struct target *target)
 	return connected ? id : NULL;
 }
 
-static __attribute__((noinline)) void post_mistake(struct rdma_cm_id *id,
-						   struct ibv_send_wr *request)
+__attribute__((noinline)) void post_mistake(struct rdma_cm_id *id, struct ibv_send_wr *request)
 {
 	struct ibv_send_wr *bad;
 
 	assert_int_equal(ibv_post_send(id->qp, request, &bad), 0);
+}
+
+void reuse_send_slots(struct rdma_cm_id *id)
+{
+	struct ibv_send_wr harmless = { .opcode = IBV_WR_RDMA_WRITE }, *bad;
+	struct ibv_wc completion;
+	int found;
+
+	/* No pause, so as to be ahead of the agent. The test's own timeout bounds it. */
+	while (!(found = ibv_poll_cq(id->send_cq, 1, &completion)))
+		continue;
+	assert_int_equal(found, 1);
+	assert_int_equal(completion.status, IBV_WC_SUCCESS);
+	for (int slot = 0; slot < SEND_SLOTS; slot++)
+		assert_int_equal(ibv_post_send(id->qp, &harmless, &bad), 0);
 }
 
 static void take_port_down(void)
@@ -297,6 +313,49 @@ static void a_disconnect_is_healthy(UNUSED void **state)
 	make_mistake(&(void *){ (void *)mistakes });
 }
 
+static const struct overtaken {
+	const char *name;
+	enum ibv_wr_opcode opcode;
+	const char *id;
+} overtaken[] = {
+	{ "SEND", IBV_WR_SEND, "no-recv-posted" },
+	{ "WRITE", IBV_WR_RDMA_WRITE, "bad-key" },
+};
+
+static void a_refusal_names_the_call_whose_slot_was_reused(void **state)
+{
+	static char message[32 * 1024];
+	const struct overtaken *row = *state;
+	struct rdma_cm_id *listener = listen_at(first_port);
+	struct rdma_cm_id *id = connect_to(first_port);
+
+	establish(listener, id);
+	struct ibv_mr *mr = ibv_reg_mr(id->pd, message, sizeof(message), 0);
+
+	require(mr);
+	defer(release_region, mr);
+	struct ibv_sge entry = { (uintptr_t)message, sizeof(message), mr->lkey };
+
+	post_mistake(id, &(struct ibv_send_wr){ .opcode = row->opcode,
+						.sg_list = &entry,
+						.num_sge = 1,
+						.send_flags = IBV_SEND_SIGNALED,
+						.wr.rdma.rkey = UNKNOWN_KEY });
+	reuse_send_slots(id);
+	expect_text(expect_only_error(row->id), "/because", "(post_mistake)");
+}
+
+/* A sender that loses its race with the agent proves nothing, so it gets several tries. */
+static int run_overtaken(void)
+{
+	int failed = 0;
+
+	for (int round = 0; round < 6; round++)
+		failed |= RUN_ISOLATED_CASES(a_refusal_names_the_call_whose_slot_was_reused,
+					     overtaken);
+	return failed;
+}
+
 int main(int argc, char **argv)
 {
 	if (argc != 5)
@@ -306,7 +365,7 @@ int main(int argc, char **argv)
 	is_client = !strcmp(argv[1], "client");
 	across_network = !strcmp(argv[4], "network");
 	if (!strcmp(argv[1], "alone"))
-		return run_foreign_peers() != 0;
+		return (run_foreign_peers() | run_overtaken()) != 0;
 	int failed = is_client ? RUN_ISOLATED(a_disconnect_is_healthy)
 			       : RUN_ISOLATED(the_server_rejects);
 

@@ -138,7 +138,10 @@ static struct qp *open_qp(struct choices *choices)
 struct session_result session_run(const uint8_t *input, size_t size, uint64_t seed)
 {
 	struct choices choices = { input, size };
-	struct session session = { .qp = open_qp(&choices) };
+	/* Fewer than may be posted, so that the ring wraps. */
+	struct sent_request sent[4] = { 0 };
+	struct session session = { .qp = open_qp(&choices),
+				   .rdmap.sent = { sent, ARRAY_SIZE(sent) } };
 	size_t total = peer_compose(&choices, session.qp, stream);
 	bool whole = !seed;
 
