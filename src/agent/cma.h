@@ -1,9 +1,10 @@
 /*
- * What the kernel's rdma_cm does: ids with IP addresses and ports, on top of the InfiniBand CM.
- * States, errors and events are Linux's. Calls return 0 or a negative errno.
+ * What the kernel's rdma_cm does: ids with IP addresses and ports, on top of the InfiniBand CM
+ * or iWARP. States, errors and events are Linux's. Calls return 0 or a negative errno.
  */
 #pragma once
 
+#include "adapter/fabric.h"
 #include "agent/cma_address.h"
 #include "agent/files.h"
 #include "agent/loop.h"
@@ -60,6 +61,7 @@ struct cma_join {
 };
 
 struct cma_id {
+	const struct cma_operations *operations;
 	struct cma_channel *channel;
 	uint32_t handle;
 	/*
@@ -116,9 +118,14 @@ static inline const struct adapters *cma_adapters(const struct cma_id *id)
 	return &id->channel->file->adapters;
 }
 
-static inline bool cma_is_iwarp(const struct cma_id *id)
+static inline const struct node *cma_device(const struct cma_id *id)
 {
-	return cma_adapters(id)->link == LINK_IWARP;
+	return &fabric->nodes[id->path.node];
+}
+
+static inline bool cma_is_datagram(const struct cma_id *id)
+{
+	return id->qp_type == IBV_QPT_UD;
 }
 
 /* cma_ids.c */
@@ -126,6 +133,7 @@ static inline bool cma_is_iwarp(const struct cma_id *id)
 /* NULL without memory. */
 struct cma_id *cma_id_create(struct cma_channel *channel, uint32_t process, uint16_t port_space,
 			     enum ibv_qp_type qp_type);
+bool cma_is_iwarp(const struct cma_id *id);
 /* Tells its peer, and refuses the requests that a listener has not fetched. */
 void cma_id_destroy(struct cma_id *id);
 /* NULL unless the channel has that id. */
@@ -133,6 +141,12 @@ struct cma_id *cma_id_find(const struct cma_channel *channel, uint32_t handle);
 void cma_ids_visit(void (*visit)(const struct cma_id *id, void *context), void *context);
 /* Moves the id with its waiting events. */
 void cma_id_migrate(struct cma_id *id, struct cma_channel *channel);
+
+/* cma_options.c */
+
+/* `bytes` need no alignment, and are FILE_MAX_BYTES at most. */
+int cma_set_option(struct cma_id *id, uint32_t level, uint32_t name, const void *bytes,
+		   size_t length);
 
 /* cma_ports.c */
 
@@ -163,13 +177,16 @@ void cma_attach(struct cma_id *id, uint8_t node);
 /* Points the path at the node that serves the destination at this moment. */
 void cma_aim(struct cma_id *id);
 void cma_describe_route(const struct cma_id *id, struct rdma_ucm_query_route_resp *answer);
-int cma_qp_attributes(const struct cma_id *id, uint32_t state, struct ib_uverbs_qp_attr *answer);
+
+/* cma_attributes.c */
+
+int cma_qp_attributes(const struct cma_id *id, struct ib_uverbs_qp_attr *answer);
 /* What a UD sender needs to reach that queue pair. */
 void cma_describe_datagram_peer(const struct cma_id *id, const struct route *route, uint32_t qpn,
 				struct rdma_ucm_ud_param *peer);
 uint32_t cma_qkey(const struct cma_id *id);
 
-/* cma_connect.c */
+/* cma_manager.c */
 
 /* Starts the connection manager, unless it runs already. */
 int cma_start(void);
@@ -177,13 +194,13 @@ int cma_start(void);
 void cma_stop(void);
 /* The process on that node which the datagram is for, or 0. */
 uint32_t cma_addressee(uint8_t node, const struct datagram *datagram);
+/* The CM's end of the id's request, whose events come back to the id. NULL without memory. */
+struct cm_id *cma_create_connection(struct cma_id *id);
+
+/* cma_connect.c */
+
 /* The part of connecting that may be repeated. The id has no connection yet. */
 int cma_send_request(struct cma_id *id, const struct rdma_ucm_conn_param *parameters);
-int cma_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameters);
-/* Parameters that are not `valid` confirm a reply. */
-int cma_accept(struct cma_id *id, const struct rdma_ucm_conn_param *parameters);
-int cma_reject(struct cma_id *id, enum cm_reject_reason reason, const void *data, size_t length);
-int cma_disconnect(struct cma_id *id);
 int cma_notify(struct cma_id *id, uint32_t event);
 
 /* cma_events.c. Those that queue an event fill in its `uid` and `id`. */
@@ -202,7 +219,7 @@ void cma_events_move(struct cma_id *id, struct cma_channel *channel);
 
 /* cma_multicast.c */
 
-int cma_join(struct cma_id *id, const union cma_address *group, uint64_t uid, uint32_t *handle);
+int cma_join(struct cma_id *id, const struct sockaddr_in6 *given, uint64_t uid, uint32_t *handle);
 /* NULL unless an id of the channel has it. */
 struct cma_join *cma_join_find(const struct cma_channel *channel, uint32_t handle);
 void cma_leave(struct cma_join *join);

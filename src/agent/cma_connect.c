@@ -1,29 +1,11 @@
-/* Connections and lookups: rdma_cm's calls go down to the InfiniBand CM, and its events come up. */
+/* rdma_cm's calls on InfiniBand and RoCE, where they go down to the InfiniBand CM. */
 #include <endian.h>
 #include <errno.h>
-#include <sys/random.h>
 
-#include "adapter/fabric.h"
-#include "agent/cma.h"
-#include "agent/cma_early.h"
-#include "agent/cma_net.h"
 #include "agent/cma_notes.h"
+#include "agent/cma_operations.h"
 #include "agent/cma_redial.h"
-#include "agent/gsi.h"
-#include "agent/loop.h"
-
-static struct cm *manager;
-/* About the datagram that the manager is looking at. */
-static struct {
-	bool remote;
-	bool may_wait;
-	bool waits;
-} arrival;
-
-static bool is_datagram(const struct cma_id *id)
-{
-	return id->qp_type == IBV_QPT_UD;
-}
+#include "agent/cma_rejections.h"
 
 /* Every length of private data that a program gives is checked here. */
 static int check_private_length(enum cm_kind kind, size_t length)
@@ -40,7 +22,7 @@ static int check_private_length(enum cm_kind kind, size_t length)
 static struct cm_offer offer_of(const struct cma_id *id, const struct rdma_ucm_conn_param *given)
 {
 	return (struct cm_offer){
-		.guid = be64toh(fabric->nodes[id->path.node].device.node_guid),
+		.guid = be64toh(cma_device(id)->device.node_guid),
 		.qpn = given->qp_num,
 		.responder_resources = given->responder_resources,
 		.initiator_depth = given->initiator_depth,
@@ -75,7 +57,7 @@ static int send_request(struct cma_id *id, const struct rdma_ucm_conn_param *par
 	memcpy(data + CM_IP_HEADER_BYTES, parameters->private_data, parameters->private_data_len);
 	offer.private_data = data;
 	offer.private_length += CM_IP_HEADER_BYTES;
-	if (is_datagram(id))
+	if (cma_is_datagram(id))
 		return cm_lookup(id->connection, &id->path, service, data, offer.private_length,
 				 clock_now());
 	return cm_connect(id->connection, &id->path, service, id->qp_type, &offer, clock_now());
@@ -83,7 +65,7 @@ static int send_request(struct cma_id *id, const struct rdma_ucm_conn_param *par
 
 int cma_send_request(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 {
-	id->connection = cm_id_create(manager, id, id->process);
+	id->connection = cma_create_connection(id);
 	if (!id->connection)
 		return -ENOMEM;
 	/* The listener may have come since the route was resolved. */
@@ -97,11 +79,11 @@ int cma_send_request(struct cma_id *id, const struct rdma_ucm_conn_param *parame
 	return error;
 }
 
-int cma_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
+static int connect_id(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 {
 	if (!parameters->valid || id->state != CMA_ROUTE_RESOLVED)
 		return -EINVAL;
-	int error = check_private_length(is_datagram(id) ? CM_SIDR_REQ : CM_REQ,
+	int error = check_private_length(cma_is_datagram(id) ? CM_SIDR_REQ : CM_REQ,
 					 parameters->private_data_len);
 
 	if (error)
@@ -118,12 +100,12 @@ int cma_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 static int send_acceptance(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 {
 	struct cm_offer offer = offer_of(id, parameters);
-	int error =
-		check_private_length(is_datagram(id) ? CM_SIDR_REP : CM_REP, offer.private_length);
+	int error = check_private_length(cma_is_datagram(id) ? CM_SIDR_REP : CM_REP,
+					 offer.private_length);
 
 	if (error)
 		return error;
-	if (is_datagram(id))
+	if (cma_is_datagram(id))
 		return cm_lookup_answer(id->connection, CM_SIDR_SUCCESS, offer.qpn, cma_qkey(id),
 					offer.private_data, offer.private_length, clock_now());
 	if (!parameters->valid)
@@ -131,7 +113,23 @@ static int send_acceptance(struct cma_id *id, const struct rdma_ucm_conn_param *
 	return cm_accept(id->connection, &offer, clock_now());
 }
 
-int cma_accept(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
+static int reject_id(struct cma_id *id, enum cm_reject_reason reason, const void *data,
+		     size_t length)
+{
+	if (!id->connection)
+		return -EINVAL;
+	int error = check_private_length(cma_is_datagram(id) ? CM_SIDR_REP : CM_REJ, length);
+
+	if (error)
+		return error;
+	cma_note_rejected(id);
+	if (cma_is_datagram(id))
+		return cm_lookup_answer(id->connection, CM_SIDR_REJECT, 0, 0, data, length,
+					clock_now());
+	return cm_reject(id->connection, reason, data, length, clock_now());
+}
+
+static int accept_id(struct cma_id *id, const struct rdma_ucm_conn_param *parameters, uint64_t uid)
 {
 	if (id->state != CMA_CONNECTING)
 		return -EINVAL;
@@ -139,24 +137,11 @@ int cma_accept(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 
 	/* As in Linux, the peer is not left waiting for a second try. */
 	if (error)
-		cma_reject(id, CM_REJECT_CONSUMER, NULL, 0);
+		reject_id(id, CM_REJECT_CONSUMER, NULL, 0);
+	else if (parameters->valid)
+		id->uid = uid;
 	id->awaits_answer_since = 0;
 	return error;
-}
-
-int cma_reject(struct cma_id *id, enum cm_reject_reason reason, const void *data, size_t length)
-{
-	if (!id->connection)
-		return -EINVAL;
-	int error = check_private_length(is_datagram(id) ? CM_SIDR_REP : CM_REJ, length);
-
-	if (error)
-		return error;
-	cma_note_rejected(id);
-	if (is_datagram(id))
-		return cm_lookup_answer(id->connection, CM_SIDR_REJECT, 0, 0, data, length,
-					clock_now());
-	return cm_reject(id->connection, reason, data, length, clock_now());
 }
 
 /* For the doctor: what the peer still sends may go unanswered, and that is no mistake. */
@@ -168,7 +153,7 @@ static void mark_peer_closing(const struct cm_id *connection)
 		atomic_store(&peer->history.closing, true);
 }
 
-int cma_disconnect(struct cma_id *id)
+static int disconnect_id(struct cma_id *id)
 {
 	if (!id->connection)
 		return -EINVAL;
@@ -185,264 +170,35 @@ int cma_notify(struct cma_id *id, uint32_t event)
 	return cm_establish(id->connection);
 }
 
-/* `skipped` bytes at the start of the private data are rdma_cm's own. */
-static void copy_private_data(const struct cma_id *id, const struct cm_event *from, size_t skipped,
-			      struct rdma_ucm_event_resp *to)
+static void forget_id(struct cma_id *id)
 {
-	size_t length = from->private_length - skipped;
-
-	if (is_datagram(id)) {
-		memcpy(to->param.ud.private_data, from->private_data + skipped, length);
-		to->param.ud.private_data_len = length;
-	} else {
-		memcpy(to->param.conn.private_data, from->private_data + skipped, length);
-		to->param.conn.private_data_len = length;
-	}
+	if (id->connection)
+		cm_id_destroy(id->connection, clock_now());
+	redial_forget(id);
 }
 
-static void copy_offer(const struct cm_offer *peer, struct rdma_ucm_conn_param *to)
+static const struct cma_id *client_of(const struct cma_id *request)
 {
-	to->qp_num = peer->qpn;
-	to->srq = peer->srq;
-	to->responder_resources = peer->responder_resources;
-	to->initiator_depth = peer->initiator_depth;
-	to->flow_control = peer->flow_control;
-	to->retry_count = peer->retry_count;
-	to->rnr_retry_count = peer->rnr_retry_count;
+	return cma_requester(request->port_space, &request->destination, &request->source);
 }
 
-static union cma_address with_zone(const union cma_address *address, uint8_t node)
+static const char *rejection_symptom(enum ibv_qp_type type, bool by_consumer)
 {
-	union ibv_gid gid = cma_address_gid(address);
-
-	return cma_net_address(&fabric->nodes[node], &gid, address->family,
-			       cma_address_port(address));
+	if (type == IBV_QPT_UD)
+		return "RDMA_CM_EVENT_UNREACHABLE";
+	return by_consumer ? "RDMA_CM_EVENT_REJECTED with status 28"
+			   : "RDMA_CM_EVENT_REJECTED with status 8";
 }
 
-static enum cm_verdict offer_to(struct cma_id *listener, struct cm_id *connection,
-				const union cma_address ends[2], const struct cm_event *request)
-{
-	struct rdma_ucm_event_resp event = { .event = CMA_EVENT_CONNECT_REQUEST };
-	struct cma_id *id = cma_id_create(listener->channel, listener->process,
-					  listener->port_space, cm_id_qp_type(connection));
-
-	if (!id)
-		return CM_BACKLOG_FULL;
-	id->path = *cm_id_path(connection);
-	id->source = with_zone(&ends[0], id->path.node);
-	id->destination = with_zone(&ends[1], id->path.node);
-	id->has_route = !is_datagram(id);
-	id->state = CMA_CONNECTING;
-	copy_private_data(id, request, CM_IP_HEADER_BYTES, &event);
-	if (!is_datagram(id))
-		copy_offer(&request->peer, &event.param.conn);
-	if (cma_report_request(listener, id, &event)) {
-		cma_id_destroy(id);
-		return CM_BACKLOG_FULL;
-	}
-	id->connection = connection;
-	cm_id_set_owner(connection, id, id->process);
-	id->site = listener->site;
-	cma_note_request(id);
-	return CM_TAKEN;
-}
-
-/* The receiver's address, then the sender's. */
-static bool read_addresses(const struct cm_event *request, union cma_address ends[2])
-{
-	uint64_t service = request->message->service_id;
-	struct cm_ip_header header;
-
-	if (service > UINT32_MAX ||
-	    cm_ip_header_decode(&header, request->private_data, request->private_length))
-		return false;
-	sa_family_t family = header.ip_version == 4 ? AF_INET : AF_INET6;
-
-	ends[0] = cma_address_make(family, header.destination, cm_service_port(service));
-	ends[1] = cma_address_make(family, header.source, header.source_port);
-	return true;
-}
-
-static enum cm_verdict nobody_listens(uint8_t node, uint64_t service)
-{
-	if (arrival.may_wait) {
-		arrival.waits = true;
-		return CM_BACKLOG_FULL;
-	}
-	/* As in Linux, a listener for another address or family makes it a consumer's refusal. */
-	if (service <= UINT32_MAX &&
-	    cma_port_has_listener(node, cm_service_port_space(service), cm_service_port(service)))
-		return CM_REFUSED;
-	return CM_NO_LISTENER;
-}
-
-/*
- * Another host may ask only for the port's own addresses, and so not for a listener on 127.0.0.1.
- */
-static bool may_ask_for(uint8_t node, const union cma_address *address)
-{
-	return !arrival.remote || cma_net_has_address(&fabric->nodes[node], address);
-}
-
-static enum cm_verdict requested(void *context UNUSED, struct cm_id *connection,
-				 const struct cm_event *request)
-{
-	uint16_t port_space = cm_service_port_space(request->message->service_id);
-	struct cma_id *listener = NULL;
-	union cma_address ends[2];
-	bool addressed = read_addresses(request, ends);
-	enum cm_verdict verdict = CM_TAKEN;
-
-	if (addressed && may_ask_for(cm_id_path(connection)->node, &ends[0]))
-		listener = cma_listener_on(cm_id_path(connection)->node, port_space, &ends[0]);
-	if (!listener)
-		verdict =
-			nobody_listens(cm_id_path(connection)->node, request->message->service_id);
-	/* In RDMA_PS_IB, a listener may leave the type open. */
-	else if (listener->qp_type && listener->qp_type != cm_id_qp_type(connection))
-		verdict = CM_REFUSED;
-	if (addressed && (verdict == CM_NO_LISTENER || verdict == CM_REFUSED))
-		cma_note_missed(connection, port_space, ends, verdict);
-	if (!listener || verdict != CM_TAKEN)
-		return verdict;
-	if (!listener->backlog)
-		return CM_BACKLOG_FULL;
-	return offer_to(listener, connection, ends, request);
-}
-
-static void describe_lookup(const struct cma_id *id, const struct cm_event *reply,
-			    struct rdma_ucm_event_resp *event)
-{
-	copy_private_data(id, reply, 0, event);
-	if (reply->message->reason != CM_SIDR_SUCCESS) {
-		event->event = CMA_EVENT_UNREACHABLE;
-		event->status = reply->message->reason;
-	} else if (reply->message->qkey != cma_qkey(id)) {
-		event->event = CMA_EVENT_ADDR_ERROR;
-		event->status = -EINVAL;
-	} else {
-		cma_describe_datagram_peer(id, &id->path.route, reply->message->qpn,
-					   &event->param.ud);
-	}
-}
-
-static void happened(void *context UNUSED, struct cm_id *connection, const struct cm_event *news)
-{
-	static const enum cma_event_type types[] = {
-		[CM_EVENT_REPLY] = CMA_EVENT_CONNECT_RESPONSE,
-		[CM_EVENT_ESTABLISHED] = CMA_EVENT_ESTABLISHED,
-		[CM_EVENT_REJECTED] = CMA_EVENT_REJECTED,
-		[CM_EVENT_UNREACHABLE] = CMA_EVENT_UNREACHABLE,
-		[CM_EVENT_DISCONNECT_REQUEST] = CMA_EVENT_DISCONNECTED,
-		[CM_EVENT_DISCONNECTED] = CMA_EVENT_DISCONNECTED,
-		[CM_EVENT_TIMEWAIT_EXIT] = CMA_EVENT_TIMEWAIT_EXIT,
-		[CM_EVENT_LOOKUP_REPLY] = CMA_EVENT_ESTABLISHED,
-	};
-	struct rdma_ucm_event_resp event = { .event = types[news->type] };
-	struct cma_id *id = cm_id_user(connection);
-
-	if (id->state != (news->type == CM_EVENT_TIMEWAIT_EXIT ? CMA_DISCONNECTED : CMA_CONNECTING))
-		return;
-	if (news->type == CM_EVENT_REJECTED &&
-	    news->message->reason == CM_REJECT_INVALID_SERVICE_ID && redial_later(id))
-		return;
-	/* Any news of a request means that its sender no longer waits. */
-	id->awaits_answer_since = 0;
-	if (event.event == CMA_EVENT_DISCONNECTED)
-		id->state = CMA_DISCONNECTED;
-	if (news->type == CM_EVENT_REPLY) {
-		copy_private_data(id, news, 0, &event);
-		copy_offer(&news->peer, &event.param.conn);
-	} else if (news->type == CM_EVENT_REJECTED) {
-		copy_private_data(id, news, 0, &event);
-		event.status = news->message->reason;
-	} else if (news->type == CM_EVENT_LOOKUP_REPLY) {
-		describe_lookup(id, news, &event);
-	} else if (news->type == CM_EVENT_UNREACHABLE ||
-		   (news->type == CM_EVENT_DISCONNECTED && !news->message)) {
-		event.status = -ETIMEDOUT;
-	}
-	cma_report(id, &event);
-}
-
-static void expire(struct timer *timer)
-{
-	cm_expire(manager, clock_now());
-	timer_set(timer, cm_deadline(manager));
-}
-
-static struct timer timer = { .fire = expire };
-
-static void schedule(void *context UNUSED, uint64_t deadline)
-{
-	timer_set(&timer, deadline);
-}
-
-static void transmit(void *context UNUSED, const struct datagram *datagram)
-{
-	gsi_send(datagram);
-}
-
-static bool offer_datagram(const struct datagram *datagram, bool may_wait)
-{
-	arrival.remote =
-		node_reaches_by_network(&fabric->nodes[datagram->node], &datagram->route.sgid);
-	arrival.may_wait = may_wait;
-	arrival.waits = false;
-	cm_receive(manager, datagram, clock_now());
-	return !arrival.waits;
-}
-
-static void receive(const struct datagram *datagram)
-{
-	early_deliver(datagram, offer_datagram);
-}
-
-int cma_start(void)
-{
-	static const struct cm_hooks hooks = {
-		.send = transmit, .schedule = schedule, .request = requested, .event = happened
-	};
-	uint64_t seed;
-
-	if (manager)
-		return 0;
-	if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) != sizeof(seed))
-		seed = clock_now();
-	manager = cm_create(&hooks, seed);
-	if (!manager)
-		return -ENOMEM;
-	gsi_listen(MAD_CLASS_CM, receive);
-	return 0;
-}
-
-void cma_stop(void)
-{
-	if (!manager)
-		return;
-	gsi_listen(MAD_CLASS_CM, NULL);
-	early_stop();
-	cm_destroy(manager);
-	manager = NULL;
-	timer_set(&timer, NEVER);
-}
-
-uint32_t cma_addressee(uint8_t node, const struct datagram *datagram)
-{
-	struct cm_message message;
-	struct cm_ip_header header;
-
-	if (!manager || cm_message_decode(&message, datagram->mad, MAD_BYTES))
-		return 0;
-	if (message.kind != CM_REQ && message.kind != CM_SIDR_REQ)
-		return cm_addressee(manager, node, &message);
-	if (cm_ip_header_decode(&header, message.private_data, CM_IP_HEADER_BYTES))
-		return 0;
-	union cma_address address =
-		cma_address_make(header.ip_version == 4 ? AF_INET : AF_INET6, header.destination,
-				 cm_service_port(message.service_id));
-	const struct cma_id *listener =
-		cma_listener_on(node, cm_service_port_space(message.service_id), &address);
-
-	return listener ? listener->process : 0;
-}
+const struct cma_operations cma_infiniband_operations = {
+	.listen = cma_listen,
+	.connect = connect_id,
+	.accept = accept_id,
+	.reject = reject_id,
+	.disconnect = disconnect_id,
+	.join = cma_join,
+	.qp_attributes = cma_qp_attributes,
+	.forget = forget_id,
+	.client_of = client_of,
+	.rejection_symptom = rejection_symptom,
+};

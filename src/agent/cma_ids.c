@@ -1,10 +1,8 @@
 /* The life of rdma_cm's ids, and the numbers by which programs name them. */
 #include <stdlib.h>
 
-#include "agent/cma_notes.h"
-#include "agent/cma_redial.h"
-#include "agent/iwarp_connection.h"
-#include "os/clock.h"
+#include "agent/cma_operations.h"
+#include "agent/cma_rejections.h"
 
 enum {
 	FIRST_CAPACITY = 256,
@@ -63,6 +61,8 @@ struct cma_id *cma_id_create(struct cma_channel *channel, uint32_t process, uint
 		free(id);
 		return NULL;
 	}
+	id->operations = channel->file->adapters.link == LINK_IWARP ? &cma_iwarp_operations
+								    : &cma_infiniband_operations;
 	id->channel = channel;
 	id->process = process;
 	id->port_space = port_space;
@@ -71,16 +71,18 @@ struct cma_id *cma_id_create(struct cma_channel *channel, uint32_t process, uint
 	return id;
 }
 
+bool cma_is_iwarp(const struct cma_id *id)
+{
+	return id->operations == &cma_iwarp_operations;
+}
+
 void cma_id_destroy(struct cma_id *id)
 {
 	cma_note_destroyed(id);
 	cma_events_drop(id, NULL);
 	while (!LIST_EMPTY(&id->joins))
 		cma_leave(LIST_FIRST(&id->joins));
-	if (id->connection)
-		cm_id_destroy(id->connection, clock_now());
-	iwarp_forget_id(id);
-	redial_forget(id);
+	id->operations->forget(id);
 	cma_unbind(id);
 	LIST_REMOVE(id, in_channel);
 	give_back_handle(id->handle);

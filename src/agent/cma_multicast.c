@@ -75,9 +75,11 @@ static int announce(struct cma_join *join, const union cma_address *group)
 	return cma_report_join(join, &event);
 }
 
-int cma_join(struct cma_id *id, const union cma_address *group, uint64_t uid, uint32_t *handle)
+int cma_join(struct cma_id *id, const struct sockaddr_in6 *given, uint64_t uid, uint32_t *handle)
 {
-	if (id->qp_type != IBV_QPT_UD ||
+	union cma_address group;
+
+	if (cma_address_read(&group, given) || !cma_is_datagram(id) ||
 	    (id->state != CMA_BOUND && id->state != CMA_ADDRESS_RESOLVED))
 		return -EINVAL;
 	struct cma_join *join = malloc(sizeof(*join));
@@ -85,7 +87,7 @@ int cma_join(struct cma_id *id, const union cma_address *group, uint64_t uid, ui
 	if (!join)
 		return -ENOMEM;
 	*join = (struct cma_join){ .id = id, .handle = ++last_handle, .uid = uid };
-	int error = announce(join, group);
+	int error = announce(join, &group);
 
 	if (error) {
 		free(join);

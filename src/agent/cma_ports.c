@@ -5,7 +5,6 @@
 #include "adapter/fabric.h"
 #include "agent/cma.h"
 #include "agent/cma_net.h"
-#include "agent/iwarp_connection.h"
 #include "agent/nodes.h"
 
 enum {
@@ -168,10 +167,7 @@ int cma_listen(struct cma_id *id, uint32_t backlog)
 	id->reuse_address = false;
 	id->backlog = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
 	id->state = CMA_LISTENING;
-	error = iwarp_listen(id);
-	if (error)
-		id->state = CMA_BOUND;
-	return error;
+	return 0;
 }
 
 static enum fit fit(const struct cma_id *id, uint16_t port_space, const union cma_address *address)

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "adapter/fabric.h"
-
 #define PATIENCE (500 * MILLISECOND)
 #define PAUSE (50 * MILLISECOND)
 /* A peer that took longer to refuse has waited for a listener itself, as softhca does. */
@@ -33,7 +31,7 @@ static void send_again(struct timer *timer)
 
 void redial_remember(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 {
-	if (!node_reaches_by_network(&fabric->nodes[id->path.node], &id->path.route.dgid))
+	if (!node_reaches_by_network(cma_device(id), &id->path.route.dgid))
 		return;
 	id->redial = malloc(sizeof(*id->redial));
 	if (id->redial)

@@ -1,9 +1,8 @@
-/* From an id's addresses to its path, and from the path to what the verbs need. */
+/* From an id's addresses to its path. */
 #include <endian.h>
 #include <errno.h>
 #include <infiniband/sa.h>
 
-#include "adapter/fabric.h"
 #include "agent/cma.h"
 #include "agent/cma_net.h"
 #include "wire/rate.h"
@@ -14,15 +13,7 @@ enum {
 	/* Below the selector, in a path record's byte. */
 	SELECTED_VALUE = 0x3f,
 	USABLE_PATH = IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL,
-	QKEY_RDMA_CM = 0x01234567,
-	/* That of IPoIB's broadcast group. */
-	QKEY_IPOIB = 0x0b1b,
 };
-
-static const struct node *device_of(const struct cma_id *id)
-{
-	return &fabric->nodes[id->path.node];
-}
 
 static enum ibv_rate rate_of(const struct node *node)
 {
@@ -69,8 +60,8 @@ static const struct node *serving_node(const struct cma_id *id)
 	const struct node *node =
 		node_with_gid(&gid) ?: &fabric->nodes[cma_address_node(&id->destination)];
 
-	if (!load_acquire(&node->present) || node->link != device_of(id)->link)
-		node = device_of(id);
+	if (!load_acquire(&node->present) || node->link != cma_device(id)->link)
+		node = cma_device(id);
 	uint8_t listening = cma_listening_node(id, node->number);
 
 	return listening ? &fabric->nodes[listening] : node;
@@ -81,7 +72,7 @@ static const struct node *serving_node(const struct cma_id *id)
  */
 static bool goes_by_address(const struct cma_id *id)
 {
-	return cma_net_covers(device_of(id), &id->destination) &&
+	return cma_net_covers(cma_device(id), &id->destination) &&
 	       !(cma_address_is_localhost(&id->destination) &&
 		 cma_listening_node(id, id->path.node));
 }
@@ -102,7 +93,7 @@ void cma_aim(struct cma_id *id)
 		route->dlid = peer->port.lid;
 	}
 	route->traffic_class = route->global ? id->type_of_service : 0;
-	id->path.mtu = id->route_mtu ? id->route_mtu : device_of(id)->port.active_mtu;
+	id->path.mtu = id->route_mtu ? id->route_mtu : cma_device(id)->port.active_mtu;
 	if (peer)
 		id->path.mtu = min_u64(id->path.mtu, peer->port.active_mtu);
 }
@@ -175,7 +166,7 @@ int cma_resolve_route(struct cma_id *id)
 	if (id->state != CMA_ADDRESS_RESOLVED)
 		return -EINVAL;
 	/* InfiniBand asks the subnet's manager for the path, which takes a link. */
-	if (device_of(id)->link == LINK_IB && !load_relaxed(&device_of(id)->up))
+	if (cma_device(id)->link == LINK_IB && !load_relaxed(&cma_device(id)->up))
 		return cma_report_status(id, CMA_EVENT_ROUTE_ERROR, -ETIMEDOUT);
 	cma_aim(id);
 	return route_resolved(id);
@@ -189,7 +180,7 @@ static int adopt_path(struct cma_id *id, const struct ib_path_rec_data *given)
 	memcpy(&record, given->path_rec, sizeof(record));
 	unsigned int mtu = record.mtu & SELECTED_VALUE;
 
-	if (node_find_gid(device_of(id), &record.sgid) < 0 || mtu < IBV_MTU_256 ||
+	if (node_find_gid(cma_device(id), &record.sgid) < 0 || mtu < IBV_MTU_256 ||
 	    mtu > IBV_MTU_4096)
 		return -EINVAL;
 	route->sgid = record.sgid;
@@ -247,7 +238,7 @@ void cma_describe_route(const struct cma_id *id, struct rdma_ucm_query_route_res
 	answer->ibdev_index = UINT32_MAX;
 	if (!id->path.node)
 		return;
-	answer->node_guid = device_of(id)->device.node_guid;
+	answer->node_guid = cma_device(id)->device.node_guid;
 	answer->port_num = NODE_PORT;
 	answer->num_paths = id->has_route;
 	if (id->has_route)
@@ -255,103 +246,4 @@ void cma_describe_route(const struct cma_id *id, struct rdma_ucm_query_route_res
 	memcpy(record->sgid, &id->path.route.sgid, sizeof(record->sgid));
 	memcpy(record->dgid, &id->path.route.dgid, sizeof(record->dgid));
 	record->pkey = htobe16(id->path.pkey);
-}
-
-static struct ib_uverbs_ah_attr address_vector(const struct cma_id *id, const struct route *route)
-{
-	int index = node_find_gid(device_of(id), &route->sgid);
-	struct ib_uverbs_ah_attr vector = {
-		.dlid = route->dlid,
-		.sl = route->sl,
-		.static_rate = id->path.rate,
-		.is_global = route->global,
-		.port_num = NODE_PORT,
-	};
-
-	if (!route->global)
-		return vector;
-	memcpy(vector.grh.dgid, &route->dgid, sizeof(vector.grh.dgid));
-	vector.grh.flow_label = route->flow_label;
-	vector.grh.sgid_index = index < 0 ? 0 : index;
-	vector.grh.hop_limit = route->hop_limit;
-	vector.grh.traffic_class = route->traffic_class;
-	return vector;
-}
-
-uint32_t cma_qkey(const struct cma_id *id)
-{
-	return id->port_space == RDMA_PS_IPOIB ? QKEY_IPOIB : QKEY_RDMA_CM;
-}
-
-void cma_describe_datagram_peer(const struct cma_id *id, const struct route *route, uint32_t qpn,
-				struct rdma_ucm_ud_param *peer)
-{
-	peer->ah_attr = address_vector(id, route);
-	peer->qp_num = qpn;
-	peer->qkey = cma_qkey(id);
-}
-
-static uint16_t pkey_index(const struct cma_id *id)
-{
-	for (unsigned int i = 0; i < NODE_PKEYS; i++) {
-		if (device_of(id)->pkeys[i] == id->path.pkey)
-			return i;
-	}
-	return 0;
-}
-
-static int connection_attributes(const struct cma_id *id, enum ibv_qp_state state,
-				 struct ib_uverbs_qp_attr *answer)
-{
-	struct ibv_qp_attr attributes = { 0 };
-	int mask = 0;
-	int error = cm_qp_attributes(id->connection, state, &attributes, &mask);
-
-	if (error)
-		return error;
-	answer->qp_attr_mask = mask;
-	answer->qp_access_flags = attributes.qp_access_flags;
-	answer->path_mtu = attributes.path_mtu;
-	answer->dest_qp_num = attributes.dest_qp_num;
-	answer->rq_psn = attributes.rq_psn;
-	answer->sq_psn = attributes.sq_psn;
-	answer->max_rd_atomic = attributes.max_rd_atomic;
-	answer->max_dest_rd_atomic = attributes.max_dest_rd_atomic;
-	/* Another make of adapter may answer with its own depth, whatever was offered to it. */
-	if (node_reaches_by_network(device_of(id), &id->path.route.dgid))
-		answer->max_dest_rd_atomic =
-			min_u64(answer->max_dest_rd_atomic, device_of(id)->device.max_qp_rd_atom);
-	answer->min_rnr_timer = attributes.min_rnr_timer;
-	answer->timeout = attributes.timeout;
-	answer->retry_cnt = attributes.retry_cnt;
-	answer->rnr_retry = attributes.rnr_retry;
-	if (mask & IBV_QP_AV)
-		answer->ah_attr = address_vector(id, &cm_id_path(id->connection)->route);
-	if ((mask & IBV_QP_TIMEOUT) && id->ack_timeout_is_set)
-		answer->timeout = id->ack_timeout;
-	return 0;
-}
-
-int cma_qp_attributes(const struct cma_id *id, uint32_t state, struct ib_uverbs_qp_attr *answer)
-{
-	if (state > IBV_QPS_ERR)
-		return -EINVAL;
-	answer->qp_state = state;
-	answer->port_num = NODE_PORT;
-	if (cma_is_iwarp(id)) {
-		answer->qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
-		answer->qp_attr_mask =
-			IBV_QP_PORT |
-			(state == IBV_QPS_RTS ? 0 : IBV_QP_STATE | IBV_QP_ACCESS_FLAGS);
-		return 0;
-	}
-	answer->pkey_index = pkey_index(id);
-	answer->qp_attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
-	if (id->qp_type == IBV_QPT_UD) {
-		answer->qkey = cma_qkey(id);
-		answer->qp_attr_mask |= IBV_QP_QKEY;
-		return 0;
-	}
-	answer->qp_attr_mask |= IBV_QP_ACCESS_FLAGS;
-	return id->connection ? connection_attributes(id, state, answer) : 0;
 }

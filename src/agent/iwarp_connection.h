@@ -73,7 +73,7 @@ void iwarp_connections_stop(void);
 unsigned int iwarp_count_strangers(void);
 
 void iwarp_send_greeting(struct iwarp_connection *connection, const struct mpa_greeting *greeting);
-/* Starts the traffic with the QP `qpn`, and these depths. Returns 0, or -EINVAL without that QP. */
+/* Starts the traffic with the QP `qpn`, and these depths. -EINVAL without that QP, or -ENOMEM. */
 int iwarp_establish(struct iwarp_connection *connection, unsigned int ird, unsigned int ord);
 /* Does whatever there is to do. The connection may be gone afterwards. */
 void iwarp_work(struct iwarp_connection *connection);
@@ -93,17 +93,18 @@ void iwarp_greeting_timed_out(struct iwarp_connection *connection);
 /* The QP that the program has named, if it is fit to be connected. */
 struct qp *iwarp_named_qp(const struct iwarp_connection *connection);
 
-/* As the cma_ calls of the same names. */
-int iwarp_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameters);
-int iwarp_accept(struct cma_id *id, const struct rdma_ucm_conn_param *parameters);
-int iwarp_reject(struct cma_id *id, const void *data, size_t length);
-int iwarp_disconnect(struct cma_id *id);
-void iwarp_forget_id(struct cma_id *id);
+/* Gives an id that has a route its connection, and dials. What comes of that is an event. */
+int iwarp_request(struct cma_id *id, const struct rdma_ucm_conn_param *parameters);
+/* Establishes the connection. After an error, the request still awaits its answer. */
+int iwarp_send_acceptance(struct iwarp_connection *connection,
+			  const struct rdma_ucm_conn_param *parameters);
+/* Parts the connection from its id, and begins to close it. */
+void iwarp_send_rejection(struct iwarp_connection *connection, const void *data, size_t length);
 
 /* iwarp_sockets.c */
 
 /* Gives the active end its stream. Returns 0, -EINPROGRESS, or why it has none. */
 int iwarp_dial(struct iwarp_connection *connection);
 /* For a listener on a networked node: opens its TCP sockets. Otherwise does nothing. */
-int iwarp_listen(struct cma_id *listener);
-void iwarp_stop_listening(struct cma_id *listener);
+int iwarp_open_doors(struct cma_id *listener);
+void iwarp_close_doors(struct cma_id *listener);

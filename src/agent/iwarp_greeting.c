@@ -1,7 +1,8 @@
-/* rdma_cm's calls and events on iWARP, where MPA's two greetings make a connection. */
+/* MPA's two greetings, which make a connection, and the events that rdma_cm gets of them. */
 #include <errno.h>
 
 #include "agent/cma_notes.h"
+#include "agent/cma_rejections.h"
 #include "agent/iwarp_connection.h"
 #include "agent/tap.h"
 
@@ -113,10 +114,8 @@ static int take_parameters(struct iwarp_connection *connection,
 	return parameters->valid && iwarp_named_qp(connection) ? 0 : -EINVAL;
 }
 
-int iwarp_connect(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
+int iwarp_request(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 {
-	if (id->state != CMA_ROUTE_RESOLVED)
-		return -EINVAL;
 	struct iwarp_connection *connection =
 		iwarp_connection_create(id->path.node, IWARP_DIALLING);
 
@@ -181,7 +180,7 @@ static void prepare_reply(struct iwarp_connection *connection, const struct mpa_
 	connection->rdmap.awaits_ready_send = connection->own.ready == MPA_READY_SEND;
 }
 
-static void send_rejection(struct iwarp_connection *connection, const void *data, size_t length)
+void iwarp_send_rejection(struct iwarp_connection *connection, const void *data, size_t length)
 {
 	connection->own.rejected = true;
 	connection->own.private_data = data;
@@ -230,7 +229,7 @@ static bool take_request(struct iwarp_connection *connection, const struct mpa_g
 	prepare_reply(connection, request);
 	if (request->markers || !request->revision || !listener || !listener->backlog ||
 	    !announce(connection, listener, request))
-		send_rejection(connection, NULL, 0);
+		iwarp_send_rejection(connection, NULL, 0);
 	return true;
 }
 
@@ -272,64 +271,17 @@ bool iwarp_greet(struct iwarp_connection *connection)
 				 : take_request(connection, &greeting);
 }
 
-int iwarp_accept(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
+int iwarp_send_acceptance(struct iwarp_connection *connection,
+			  const struct rdma_ucm_conn_param *parameters)
 {
-	struct iwarp_connection *connection = id->iwarp;
-
-	if (!connection || connection->phase != IWARP_AWAITS_ANSWER)
-		return connection || id->state != CMA_CONNECTING ? -EINVAL : -ECONNRESET;
 	struct mpa_greeting *own = &connection->own;
 	int error = take_parameters(connection, parameters);
 
 	if (own->enhanced)
 		own->ord = min_u64(own->ord, connection->request.ird);
-	id->site = cma_notes_site() ?: id->site;
 	if (!error)
 		error = iwarp_establish(connection, own->ird, own->ord);
-	/* As in Linux, the peer is not left waiting for a second try. */
-	if (error) {
-		iwarp_reject(id, NULL, 0);
-		return error;
-	}
-	id->awaits_answer_since = 0;
-	iwarp_send_greeting(connection, own);
-	return 0;
-}
-
-int iwarp_reject(struct cma_id *id, const void *data, size_t length)
-{
-	if (!id->iwarp || id->iwarp->phase != IWARP_AWAITS_ANSWER)
-		return -EINVAL;
-	cma_note_rejected(id);
-	send_rejection(id->iwarp, data, length);
-	return 0;
-}
-
-int iwarp_disconnect(struct cma_id *id)
-{
-	if (id->state < CMA_CONNECTING || (id->iwarp && id->iwarp->phase < IWARP_ESTABLISHED))
-		return -EINVAL;
-	if (id->iwarp) {
-		id->iwarp->leaving = true;
-		iwarp_work(id->iwarp);
-	}
-	return 0;
-}
-
-void iwarp_forget_id(struct cma_id *id)
-{
-	struct iwarp_connection *connection = id->iwarp;
-
-	iwarp_stop_listening(id);
-	if (!connection)
-		return;
-	id->iwarp = NULL;
-	connection->id = NULL;
-	connection->leaving = true;
-	if (connection->phase == IWARP_AWAITS_ANSWER)
-		send_rejection(connection, NULL, 0);
-	else if (connection->phase < IWARP_ESTABLISHED)
-		iwarp_connection_free(connection);
-	else if (connection->phase == IWARP_ESTABLISHED)
-		timer_set(&connection->timer, clock_now());
+	if (!error)
+		iwarp_send_greeting(connection, own);
+	return error;
 }

@@ -3,9 +3,9 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 
+#include "agent/cma_net.h"
+#include "agent/cma_notes.h"
 #include "agent/iwarp_connection.h"
-#include "agent/iwarp_refusals.h"
-#include "doctor/describe.h"
 #include "os/sys.h"
 
 #define REQUEST_PATIENCE (10 * SECOND)
@@ -187,39 +187,34 @@ static int open_door(struct cma_id *listener, const struct node *node,
 }
 
 /* A wildcard means the node's own addresses, and none of the host's others. */
-int iwarp_listen(struct cma_id *listener)
+int iwarp_open_doors(struct cma_id *listener)
 {
 	const struct node *node = &fabric->nodes[cma_adapters(listener)->nodes[0]];
 	const struct net *net = &fabric->nets[node->number];
+	uint16_t port = cma_address_port(&listener->source);
 	int error = 0;
 
-	if (node->link != LINK_IWARP || !node_is_networked(node) ||
-	    listener->port_space != RDMA_PS_TCP)
+	if (!node_is_networked(node))
 		return 0;
 	listener->doors = calloc(1, sizeof(*listener->doors));
 	if (!listener->doors)
 		return -ENOMEM;
 	for (uint32_t i = 0; i < net->address_count && !error; i++) {
 		const union ibv_gid *gid = &net->addresses[i];
-		union cma_address address = cma_address_make(gid_is_ipv4(gid) ? AF_INET : AF_INET6,
-							     &gid->raw[gid_is_ipv4(gid) ? 12 : 0],
-							     cma_address_port(&listener->source));
+		union cma_address address =
+			cma_net_address(node, gid, gid_is_ipv4(gid) ? AF_INET : AF_INET6, port);
 
 		if (cma_listener_on(node->number, RDMA_PS_TCP, &address) == listener)
 			error = open_door(listener, node, &address);
 		if (error)
-			iwarp_refuse(CAUSE_BAD_ATTRIBUTE, error,
-				     phrase("rdma_listen: iWARP needs TCP port %u of %s on this "
-					    "host: %s",
-					    cma_address_port(&address), describe_ip(gid).text,
-					    strerror(-error)));
+			cma_note_tcp_port(gid, port, error);
 	}
 	if (error)
-		iwarp_stop_listening(listener);
+		iwarp_close_doors(listener);
 	return error;
 }
 
-void iwarp_stop_listening(struct cma_id *listener)
+void iwarp_close_doors(struct cma_id *listener)
 {
 	for (unsigned int i = 0; listener->doors && i < listener->doors->count; i++) {
 		struct door *door = &listener->doors->doors[i];

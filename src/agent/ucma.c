@@ -3,8 +3,7 @@
 #include <stdlib.h>
 
 #include "agent/cma_notes.h"
-#include "agent/iwarp_connection.h"
-#include "agent/iwarp_refusals.h"
+#include "agent/cma_operations.h"
 #include "agent/slots.h"
 
 union body {
@@ -111,13 +110,12 @@ static int query_route(struct request *request)
 
 static int connect_id(struct request *request)
 {
-	return (cma_is_iwarp(request->id) ? iwarp_connect : cma_connect)(
-		request->id, &request->body.connect.conn_param);
+	return request->id->operations->connect(request->id, &request->body.connect.conn_param);
 }
 
 static int listen_id(struct request *request)
 {
-	int error = cma_listen(request->id, request->body.listen.backlog);
+	int error = request->id->operations->listen(request->id, request->body.listen.backlog);
 
 	if (!error)
 		request->id->site = cma_notes_site();
@@ -127,13 +125,8 @@ static int listen_id(struct request *request)
 static int accept_id(struct request *request)
 {
 	const struct rdma_ucm_accept *accept = &request->body.accept;
-	struct cma_id *id = request->id;
-	int error = (cma_is_iwarp(id) ? iwarp_accept : cma_accept)(id, &accept->conn_param);
 
-	if (!error && accept->conn_param.valid)
-		id->uid = accept->uid;
-	/* MPA has no third message to wait for. */
-	return error || !cma_is_iwarp(id) ? error : cma_report_status(id, CMA_EVENT_ESTABLISHED, 0);
+	return request->id->operations->accept(request->id, &accept->conn_param, accept->uid);
 }
 
 static int reject_id(struct request *request)
@@ -143,22 +136,26 @@ static int reject_id(struct request *request)
 
 	if (reason != CM_REJECT_CONSUMER && reason != CM_REJECT_VENDOR_OPTION)
 		return -EINVAL;
-	if (cma_is_iwarp(request->id))
-		return iwarp_reject(request->id, reject->private_data, reject->private_data_len);
-	return cma_reject(request->id, reason, reject->private_data, reject->private_data_len);
+	return request->id->operations->reject(request->id, reason, reject->private_data,
+					       reject->private_data_len);
 }
 
 static int disconnect_id(struct request *request)
 {
-	return (cma_is_iwarp(request->id) ? iwarp_disconnect : cma_disconnect)(request->id);
+	return request->id->operations->disconnect(request->id);
 }
 
 static int init_qp_attr(struct request *request)
 {
-	int error = cma_qp_attributes(request->id, request->body.attributes.qp_state,
-				      request->call->out);
+	struct ib_uverbs_qp_attr *answer = request->call->out;
 
-	request->call->out_length = error ? 0 : sizeof(struct ib_uverbs_qp_attr);
+	if (request->body.attributes.qp_state > IBV_QPS_ERR)
+		return -EINVAL;
+	answer->qp_state = request->body.attributes.qp_state;
+	answer->port_num = NODE_PORT;
+	int error = request->id->operations->qp_attributes(request->id, answer);
+
+	request->call->out_length = error ? 0 : sizeof(*answer);
 	return error;
 }
 
@@ -170,76 +167,14 @@ static int get_event(struct request *request)
 	return error;
 }
 
-static int set_type_of_service(struct cma_id *id, int value)
-{
-	id->type_of_service = value;
-	return 0;
-}
-
-static int set_reuse_address(struct cma_id *id, int value)
-{
-	if (id->state != CMA_IDLE && (!value || id->state == CMA_LISTENING))
-		return -EINVAL;
-	id->reuse_address = value;
-	return 0;
-}
-
-static int set_family_only(struct cma_id *id, int value)
-{
-	if (id->state != CMA_IDLE && id->state != CMA_BOUND)
-		return -EINVAL;
-	id->family_only = value;
-	id->family_only_is_set = true;
-	return 0;
-}
-
-static int set_ack_timeout(struct cma_id *id, int value)
-{
-	if (id->qp_type != IBV_QPT_RC && id->qp_type != IBV_QPT_XRC_SEND)
-		return -EINVAL;
-	id->ack_timeout = value;
-	id->ack_timeout_is_set = true;
-	return 0;
-}
-
-static int set_id_option(struct cma_id *id, uint32_t name, const void *bytes, size_t length)
-{
-	static const struct {
-		int (*set)(struct cma_id *id, int value);
-		size_t length;
-	} options[] = {
-		[RDMA_OPTION_ID_TOS] = { set_type_of_service, sizeof(uint8_t) },
-		[RDMA_OPTION_ID_REUSEADDR] = { set_reuse_address, sizeof(int) },
-		[RDMA_OPTION_ID_AFONLY] = { set_family_only, sizeof(int) },
-		[RDMA_OPTION_ID_ACK_TIMEOUT] = { set_ack_timeout, sizeof(uint8_t) },
-	};
-
-	if (name >= ARRAY_SIZE(options))
-		return -ENOSYS;
-	if (length != options[name].length)
-		return -EINVAL;
-	int value = *(const uint8_t *)bytes;
-
-	if (length == sizeof(value))
-		memcpy(&value, bytes, sizeof(value));
-	return options[name].set(id, value);
-}
-
 static int set_option(struct request *request)
 {
 	const struct rdma_ucm_set_option *option = &request->body.option;
-	struct ib_path_rec_data paths[FILE_MAX_BYTES / sizeof(struct ib_path_rec_data)];
 
 	if (option->optlen > request->extra_length)
 		return -EINVAL;
-	if (option->level == RDMA_OPTION_ID)
-		return set_id_option(request->id, option->optname, request->extra, option->optlen);
-	if (option->level != RDMA_OPTION_IB || option->optname != RDMA_OPTION_IB_PATH)
-		return -ENOSYS;
-	if (option->optlen % sizeof(paths[0]))
-		return -EINVAL;
-	memcpy(paths, request->extra, option->optlen);
-	return cma_set_route(request->id, paths, option->optlen / sizeof(paths[0]));
+	return cma_set_option(request->id, option->level, option->optname, request->extra,
+			      option->optlen);
 }
 
 static int notify(struct request *request)
@@ -249,12 +184,10 @@ static int notify(struct request *request)
 
 static int join_group(struct request *request)
 {
-	union cma_address group;
+	const struct rdma_ucm_join_ip_mcast *join = &request->body.join;
 	uint32_t handle;
-	int error = cma_address_read(&group, &request->body.join.addr);
+	int error = request->id->operations->join(request->id, &join->addr, join->uid, &handle);
 
-	if (!error)
-		error = cma_join(request->id, &group, request->body.join.uid, &handle);
 	return error ? error : answer_number(request, handle);
 }
 
@@ -389,9 +322,9 @@ static int call_file(struct file *file, struct file_call *call)
 			inherit(id, call->process);
 	}
 	cma_notes_begin(call, header->cmd);
-	int error = find_subject(&request, command) ?: iwarp_check_command(request.id, header->cmd) ?: command->run(&request);
+	int error = find_subject(&request, command) ?: command->run(&request);
 
-	cma_notes_end(request.id, iwarp_note_refusal(call) ? 0 : error);
+	cma_notes_end(request.id, error);
 	return error;
 }
 

@@ -6,6 +6,7 @@
 
 #include "doctor/failure.h"
 #include "doctor/fault.h"
+#include "doctor/refusal.h"
 #include "doctor/stall.h"
 #include "doctor/termination.h"
 
@@ -174,6 +175,28 @@ void take_lost_connection(const struct qp *qp, const struct evidence *record, UN
 	}
 	finding_add_number(&finding, "errno", error);
 	failure_tell(qp, &finding);
+}
+
+void iwarp_report_tcp_port(const struct evidence *refusal, uint16_t port, uint64_t now)
+{
+	struct finding finding;
+
+	refusal_remember(refusal, now);
+	if (!diagnose_refusal(&finding, refusal))
+		return;
+	finding.fix[0] = '\0';
+	if (refusal->error == EADDRINUSE)
+		APPEND(finding.fix,
+		       "listen on another port, or close the TCP socket that has this one, which "
+		       "may be "
+		       "the program's own: `ss -tanp 'sport = :%u'` shows it",
+		       port);
+	else
+		APPEND(finding.fix,
+		       "check that the host still has that address, and lets softhca's "
+		       "agent open a TCP socket there");
+	finding_add_number(&finding, "tcp_port", port);
+	casebook_add(&finding, WEIGHT_NOTE, 1);
 }
 
 /* An active end sends at once, so only a passive one can have a send and no traffic. */
