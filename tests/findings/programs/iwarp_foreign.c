@@ -28,6 +28,8 @@ static const struct frame {
 	  { LAST, 0x41, [9] = 1, [13] = 1, [33] = 8 } },
 };
 
+static const struct frame empty_write = { .length = 14, .segment = { 0xc1, 0x40 } };
+
 static uint32_t crc32c(const uint8_t *bytes, size_t length)
 {
 	uint32_t crc = UINT32_MAX;
@@ -83,7 +85,6 @@ static void a_bad_frame_is_named(void **state)
 
 static void a_send_that_waits_for_the_initiator_is_a_stall(UNUSED void **state)
 {
-	static const struct frame empty_write = { .length = 14, .segment = { 0xc1, 0x40 } };
 	struct ibv_send_wr request = { .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED };
 	struct ibv_send_wr *bad;
 	int fd;
@@ -98,8 +99,50 @@ static void a_send_that_waits_for_the_initiator_is_a_stall(UNUSED void **state)
 	close(fd);
 }
 
+static void a_terminate_names_the_call_whose_slot_was_reused(UNUSED void **state)
+{
+	/* On queue 2: DDP has no buffer; then the length and the header of the first SEND. */
+	static const struct frame terminate = {
+		.length = 42,
+		.segment = { LAST, 0x47, [9] = 2, [13] = 1, [18] = 0x12, 0x02, 0xc0, [23] = 18,
+			     LAST, 0x43, [37] = 1 },
+	};
+	int fd;
+	struct rdma_cm_id *id = accept_foreigner(&fd);
+
+	send_frame(fd, &empty_write);
+	post_mistake(id, &(struct ibv_send_wr){ .opcode = IBV_WR_SEND,
+						.send_flags = IBV_SEND_SIGNALED });
+	reuse_send_slots(id);
+	send_frame(fd, &terminate);
+	expect_text(expect_only_error("no-recv-posted"), "/because", "(post_mistake)");
+	close(fd);
+}
+
+static void a_tcp_port_in_use_is_noted_with_its_own_fix(UNUSED void **state)
+{
+	struct rdma_cm_id *id = id_open(channel_open(), RDMA_PS_TCP);
+	struct sockaddr_in taken;
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	require(fd >= 0);
+	assert_int_equal(bind(fd, address(server_address, 0), sizeof(taken)), 0);
+	assert_int_equal(listen(fd, 1), 0);
+	require(!getsockname(fd, (struct sockaddr *)&taken, &(socklen_t){ sizeof(taken) }));
+	assert_int_equal(rdma_bind_addr(id, (struct sockaddr *)&taken), 0);
+	expect_errno(rdma_listen(id, 1), EADDRINUSE);
+	struct json_object *note = await_finding_with("bad-attribute", "note", "needs TCP port");
+
+	expect_text(note, "/fix", "listen on another port");
+	expect_number(note, "/evidence/tcp_port", ntohs(taken.sin_port));
+	close(fd);
+	assert_int_equal(rdma_listen(id, 1), 0);
+}
+
 int run_foreign_peers(void)
 {
 	return RUN_ISOLATED_CASES(a_bad_frame_is_named, frames) |
-	       RUN_ISOLATED(a_send_that_waits_for_the_initiator_is_a_stall);
+	       RUN_ISOLATED(a_send_that_waits_for_the_initiator_is_a_stall) |
+	       RUN_ISOLATED(a_terminate_names_the_call_whose_slot_was_reused) |
+	       RUN_ISOLATED(a_tcp_port_in_use_is_noted_with_its_own_fix);
 }
