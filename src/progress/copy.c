@@ -309,7 +309,11 @@ COLD bool copy_can_reach(struct crank *crank, const struct process *process)
 {
 	struct span guard, here;
 	char scratch;
+	int pid = pid_of(&(struct transfer){ .crank = crank, .process = process });
 
+	/* Its memory outlives it while anyone else is in the midst of reading or writing there. */
+	if (pid && sys(SYS_kill, pid, 0) == -ESRCH)
+		return false;
 	span_init(&guard, process->object.slot);
 	span_append(&guard, process->guard, 1);
 	span_of_buffer(&here, &scratch, 1);

@@ -1,6 +1,12 @@
 /* One-sided operations need nothing from the target's process, except that it lives. */
+#include <sched.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "support/agent.h"
 #include "support/peer.h"
 #include "support/report.h"
 
@@ -92,6 +98,56 @@ static void a_killed_target_gives_status_12(void **state)
 	WAIT_UNTIL(is_reported("\"peer-gone\""));
 }
 
+static int hold_memory(UNUSED void *unused)
+{
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	return pause();
+}
+
+/* The holder stands for `ps`, or a peer in the midst of a copy: each keeps the memory alive. */
+static void be_a_held_target(struct peer *parent, const void *argument)
+{
+	static _Alignas(16) char stack[64 * 1024];
+	pid_t holder =
+		clone(hold_memory, stack + sizeof(stack), CLONE_VM | CLONE_PARENT | SIGCHLD, NULL);
+
+	assert_true(holder > 0);
+	peer_write(parent, &holder, sizeof(holder));
+	be_a_target(parent, argument);
+}
+
+static void end_holder(void *holder)
+{
+	kill(*(pid_t *)holder, SIGKILL);
+	waitpid(*(pid_t *)holder, NULL, 0);
+}
+
+static void a_killed_target_whose_memory_lingers_gives_status_12(UNUSED void **state)
+{
+	static pid_t holder;
+	struct peer *peer = peer_start(be_a_held_target, &targets[0]);
+	struct endpoint *own = endpoint_open((struct endpoint_options){ 0 });
+	pid_t agent = agent_of(own->context);
+
+	peer_read(peer, &holder, sizeof(holder));
+	defer(end_holder, &holder);
+	struct ibv_qp_attr attributes =
+		connection_attributes(own, peer_exchange(peer, endpoint_address(own)));
+
+	be_impatient(&attributes);
+	endpoint_connect_with(own, attributes);
+	peer_barrier(peer);
+	perform(own, make_request(own, IBV_WR_RDMA_WRITE, 8));
+	/* So that it hears of the death only after the post. */
+	kill(agent, SIGSTOP);
+	peer_kill(peer);
+	int error = try_post(own, make_request(own, IBV_WR_RDMA_WRITE, 8));
+
+	kill(agent, SIGCONT);
+	assert_int_equal(error, 0);
+	expect_completion(own->send_cq, IBV_WC_RETRY_EXC_ERR);
+}
+
 static void watch_the_last_byte(struct peer *parent, UNUSED const void *argument)
 {
 	struct endpoint *own = endpoint_open((struct endpoint_options){ .device = 1 });
@@ -122,7 +178,10 @@ static void the_last_byte_of_a_write_lands_last(UNUSED void **state)
 
 int main(void)
 {
-	const struct CMUnitTest tests[] = { TEST(the_last_byte_of_a_write_lands_last) };
+	const struct CMUnitTest tests[] = {
+		TEST(a_killed_target_whose_memory_lingers_gives_status_12),
+		TEST(the_last_byte_of_a_write_lands_last),
+	};
 	int failures = cmocka_run_group_tests(tests, NULL, NULL);
 
 	failures += RUN_CASES(the_target_is_served, targets);
