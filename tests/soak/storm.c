@@ -20,8 +20,8 @@ enum {
 	ROUNDS = 4,
 	/* The agent remembers dead objects, so its tables fill over this many kills. */
 	WARM_UP_KILLS = 2500,
-	/* The index of QP numbers, 1 MiB, gets its pages as the numbers advance. */
-	SLACK_KIB = 1024 + 256,
+	/* For the slots and rings of a busier moment than any before, and malloc's own caches. */
+	SLACK_PAGES = 48,
 	LONGEST_LIFE = 60,
 	LONGEST_STOP_MICROSECONDS = 4000,
 	/* One kill in so many waits for a tripwire, for so many pauses at most. */
@@ -203,7 +203,8 @@ int main(void)
 			"agent: %d descriptors, %ld KiB private, %ld KiB shared\n",
 			kills, trips, stops, operations(), board->events, board->probes,
 			board->poisonings, count_descriptors(agent), own, shared);
-		check(!warm_kib || own + shared <= warm_kib + SLACK_KIB, "the agent has grown");
+		check(!warm_kib || own + shared <= warm_kib + SLACK_PAGES * getpagesize() / 1024,
+		      "the agent has grown");
 		if (!warm_kib && kills >= WARM_UP_KILLS)
 			warm_kib = own + shared;
 	}
