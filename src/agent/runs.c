@@ -50,7 +50,6 @@ int runs_add(const struct rpc_hello *hello, int capture_fd, struct reason *reaso
 	run->id = hello->run;
 	run->outer = hello->outer_run;
 	run->adapters = hello->adapters;
-	run->allowed = hello->allowed;
 	run->seed = hello->seed;
 	run->shake = hello->shake;
 	LIST_INSERT_HEAD(&runs, run, link);
@@ -164,16 +163,6 @@ bool runs_tap(uint64_t id)
 			return true;
 	}
 	return false;
-}
-
-uint64_t runs_allowed(uint64_t id)
-{
-	const struct run *run = runs_find(id);
-	uint64_t allowed = 0;
-
-	for (int depth = 0; run && depth < DEEPEST_NESTING; depth++, run = runs_find(run->outer))
-		allowed |= run->allowed;
-	return allowed;
 }
 
 bool runs_flush(uint64_t id)

@@ -12,8 +12,6 @@ struct run {
 	uint64_t outer;
 	struct adapters adapters;
 	struct capture *capture;
-	/* The set of finding ids that it expects. */
-	uint64_t allowed;
 	uint64_t seed;
 	/* One bit for each enum disturbance. */
 	uint32_t shake;
@@ -48,9 +46,6 @@ void runs_on_node(uint32_t node, void (*visit)(uint64_t run, void *context), voi
 bool run_taps(const struct run *run);
 bool runs_tap_any(void);
 bool runs_tap(uint64_t id);
-
-/* The set of finding ids that the run, or one around it, expects. */
-uint64_t runs_allowed(uint64_t id);
 
 /* False while the run's capture has yet to be written. */
 bool runs_flush(uint64_t id);

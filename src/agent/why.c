@@ -4,7 +4,6 @@
 
 #include "agent/document.h"
 #include "agent/processes.h"
-#include "agent/runs.h"
 #include "agent/work.h"
 #include "doctor/arrivals.h"
 #include "doctor/casebook.h"
@@ -101,23 +100,9 @@ static bool is_too_early(void)
 				    a_completion_waits() || a_call_waits());
 }
 
-/* What one end expects is still an error to the other, for as long as that is there. */
-static uint64_t allowed_by_all(const struct finding *finding)
-{
-	uint64_t allowed = UINT64_MAX;
-
-	for (unsigned int i = 0; i < finding->end_count; i++)
-		if (is_present(&finding->ends[i]))
-			allowed &= runs_allowed(finding->ends[i].run);
-	return allowed;
-}
-
 static void write_finding(const struct finding *finding, struct json_object *json, void *stream)
 {
-	if (!is_current(finding))
-		return;
-	finding_json_allow(json, allowed_by_all(finding));
-	const char *line = finding_json_line(json);
+	const char *line = is_current(finding) ? finding_json_line(json) : NULL;
 
 	if (line)
 		fprintf(stream, "%s\n", line);

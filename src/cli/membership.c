@@ -32,7 +32,6 @@ static int join(struct membership *membership, bool start, struct reason *reason
 		.debug = settings->debug,
 		.run = settings->run,
 		.outer_run = membership->choice->outer_run,
-		.allowed = report_allowed(membership->report),
 		.seed = mischief->seed,
 		.shake = mischief->shake,
 	};
@@ -219,13 +218,11 @@ static void finish(struct membership *membership, struct child *child)
 }
 
 int membership_open(struct membership *membership, const struct choice *choice,
-		    const struct mischief *mischief, struct report *report, int capture,
-		    struct reason *reason)
+		    const struct mischief *mischief, int capture, struct reason *reason)
 {
 	*membership = (struct membership){
 		.choice = choice,
 		.mischief = mischief,
-		.report = report,
 		.agent = -1,
 		.capture = capture,
 		.listener = rpc_listen_as_run(choice->settings.run),
@@ -241,8 +238,9 @@ int membership_open(struct membership *membership, const struct choice *choice,
 	return error == -ENOENT && !networked ? 0 : error;
 }
 
-void membership_serve(struct membership *membership, struct child *child)
+void membership_serve(struct membership *membership, struct child *child, struct report *report)
 {
+	membership->report = report;
 	while (!child->ended)
 		serve_once(membership, child);
 	/* What outlives the command finds us gone, and goes to the agent by itself. */

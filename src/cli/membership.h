@@ -31,8 +31,7 @@ struct membership {
 
 /* Listens, and joins if an agent is alive. Returns 0, or a negative errno with a reason. */
 int membership_open(struct membership *membership, const struct choice *choice,
-		    const struct mischief *mischief, struct report *report, int capture,
-		    struct reason *reason);
+		    const struct mischief *mischief, int capture, struct reason *reason);
 
 /* Serves until the command has ended, collects the last findings, and leaves the fabric. */
-void membership_serve(struct membership *membership, struct child *child);
+void membership_serve(struct membership *membership, struct child *child, struct report *report);

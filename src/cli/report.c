@@ -63,11 +63,6 @@ struct report *report_open(const struct report_options *options, struct reason *
 	return report;
 }
 
-uint64_t report_allowed(const struct report *report)
-{
-	return report->options.allowed;
-}
-
 static void check_write(struct report *report, int error)
 {
 	if (!error || report->write_failed)

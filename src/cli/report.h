@@ -24,8 +24,6 @@ int report_parse_allowed(uint64_t *allowed, const struct options *options, struc
 /* NULL, with a reason, for a file that cannot be written. */
 struct report *report_open(const struct report_options *options, struct reason *reason);
 
-uint64_t report_allowed(const struct report *report);
-
 /* `shown`: an inner run has dealt with printing it. */
 void report_take(struct report *report, const char *json, size_t length, bool shown);
 

@@ -76,12 +76,12 @@ static int run_main(const struct options *options)
 
 	if ((options->pcap &&
 	     capture_create(options->pcap, choice.settings.adapters.link, &capture, &reason)) ||
-	    membership_open(&membership, &choice, &mischief, report, capture, &reason) ||
+	    membership_open(&membership, &choice, &mischief, capture, &reason) ||
 	    start_command(&child, options, &choice.settings, &mischief, &reason)) {
 		report_close(report, false);
 		return fail(&reason);
 	}
-	membership_serve(&membership, &child);
+	membership_serve(&membership, &child, report);
 	bool found_error = report_close(report, child.status != 0);
 
 	if (membership.refused)

@@ -7,13 +7,8 @@
 #include "doctor/render.h"
 #include "rpc/protocol.h"
 
-struct tally {
-	size_t counts[SEVERITIES];
-	bool some_allowed;
-};
-
-/* Adds to the tally. False if the answer could not be read. */
-static bool show_findings(FILE *text, uint64_t allowed, bool as_json, struct tally *tally)
+/* Adds to the count of each severity. False if the answer could not be read. */
+static bool show_findings(FILE *text, uint64_t allowed, bool as_json, size_t counts[SEVERITIES])
 {
 	char *line = NULL;
 	size_t room = 0;
@@ -25,8 +20,7 @@ static bool show_findings(FILE *text, uint64_t allowed, bool as_json, struct tal
 		finding_json_allow(finding, allowed);
 		severity = severity_parse(finding_json_text(finding, "severity"));
 		if (severity >= 0) {
-			tally->counts[severity]++;
-			tally->some_allowed |= finding_json_number(finding, "allowed") != 0;
+			counts[severity]++;
 			if (as_json)
 				puts(finding_json_line(finding) ?: "");
 			else
@@ -38,19 +32,10 @@ static bool show_findings(FILE *text, uint64_t allowed, bool as_json, struct tal
 	return severity >= 0 && feof(text);
 }
 
-static void reassure(const struct tally *tally, FILE *stream)
-{
-	if (tally->counts[SEVERITY_ERROR] || tally->counts[SEVERITY_WARNING])
-		return;
-	fprintf(stream, "softhca: nothing is wrong or stuck%s%s\n",
-		tally->some_allowed ? " but what --allow expects" : "",
-		tally->counts[SEVERITY_NOTE] ? "; there are only notes" : "");
-}
-
 static int why_main(const struct options *options)
 {
 	FILE *remarks = options->json ? stderr : stdout;
-	struct tally tally = { 0 };
+	size_t counts[SEVERITIES] = { 0 };
 	struct survey survey;
 	struct reason reason;
 	uint64_t allowed;
@@ -64,17 +49,18 @@ static int why_main(const struct options *options)
 
 		if (!answer->text) {
 			status = fail(&answer->reason);
-		} else if (!show_findings(answer->text, allowed, options->json, &tally)) {
+		} else if (!show_findings(answer->text, allowed, options->json, counts)) {
 			say("cannot read the answer of the agent of %s", answer->directory);
 			status = EXIT_OURS;
 		}
 	}
 	if (!survey.count)
 		survey_print_vacancy(&survey, remarks);
-	else if (!status)
-		reassure(&tally, remarks);
+	else if (!status && !counts[SEVERITY_ERROR] && !counts[SEVERITY_WARNING])
+		fprintf(remarks, "softhca: nothing is wrong or stuck%s\n",
+			counts[SEVERITY_NOTE] ? "; there are only notes" : "");
 	survey_free(&survey);
-	return status ?: tally.counts[SEVERITY_ERROR] ? EXIT_ERROR_FOUND : 0;
+	return status ?: counts[SEVERITY_ERROR] ? EXIT_ERROR_FOUND : 0;
 }
 
 const struct command why_command = {

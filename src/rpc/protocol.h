@@ -63,8 +63,6 @@ struct rpc_hello {
 	uint64_t network_namespace;
 	/* For RPC_HELLO_RUN, which may also pass the descriptor of its capture. */
 	uint64_t outer_run;
-	/* One bit for each enum finding_id that --allow names. */
-	uint64_t allowed;
 	uint64_t seed;
 	/* One bit for each enum disturbance. */
 	uint32_t shake;
