@@ -116,8 +116,7 @@ struct channel {
 	struct object object;
 	_Atomic uint32_t hint_count;
 	_Atomic uint32_t hints[CHANNEL_HINTS];
-	/* Producers that died while signalling: each may have counted an event that has no token.
-	 */
+	/* Producers that died while signalling: each may have left an event without a token. */
 	_Atomic uint32_t tokens_in_doubt;
 	/*
 	 * For the doctor: the program's descriptor; who last found no event without blocking, when.

@@ -11,6 +11,7 @@
 
 #include "doctor/text.h"
 #include "os/sys.h"
+#include "os/task.h"
 
 enum {
 	MAX_DESCRIPTORS = 1 << 16,
@@ -64,26 +65,13 @@ static bool read_task_file(int pid, int32_t thread, const char *name, char *text
 	return length > 0;
 }
 
-/* The letter that ps shows, or 0. */
-static char state_of(int pid, int32_t thread)
-{
-	char text[128];
-
-	read_task_file(pid, thread, "stat", text, sizeof(text));
-	const char *name_end = strrchr(text, ')');
-
-	return name_end && name_end[1] ? name_end[2] : '\0';
-}
-
 bool process_is_stopped(const struct process *process, uint64_t now)
 {
 	struct survey *survey = &surveys[process->object.slot];
 
 	if (survey->state_read != now) {
-		char state = state_of(process->agent_view_pid, process->agent_view_pid);
-
 		survey->state_read = now;
-		survey->stopped = state == 'T' || state == 't';
+		survey->stopped = task_is_stopped(process->agent_view_pid);
 	}
 	return survey->stopped;
 }
@@ -116,7 +104,7 @@ bool thread_is_occupied(const struct process *process, int32_t thread)
 {
 	struct scan scan = { .pid = process->agent_view_pid, .thread = thread };
 
-	if (!state_of(scan.pid, thread))
+	if (!task_state(scan.pid, thread))
 		return false;
 	return read_call(&scan) ? scan.number != SYS_futex : !sleeps_in(&scan, "futex");
 }

@@ -26,6 +26,13 @@ char task_state(int process, int thread)
 	return name_end && name_end[1] ? name_end[2] : '\0';
 }
 
+bool task_is_stopped(int process)
+{
+	char state = task_state(process, process);
+
+	return state == 'T' || state == 't';
+}
+
 /* pthread_getcpuclockid() would give this clock, but must not be asked about an ended thread. */
 uint64_t task_time_used(int thread)
 {

@@ -1,10 +1,8 @@
 #include "progress/progress.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-
 #include "os/clock.h"
 #include "os/sys.h"
+#include "os/task.h"
 #include "progress/flight.h"
 #include "progress/turn.h"
 
@@ -104,21 +102,6 @@ void progress_abandon(struct crank *crank, struct qp *qp)
 	lock_drop(&qp->requester.lock);
 }
 
-static bool is_stopped(const struct process *process)
-{
-	char text[512];
-
-	snprintf(text, sizeof(text), "/proc/%d/stat", process->agent_view_pid);
-	int fd = sys_open(text, O_RDONLY);
-	long length = sys(SYS_read, fd, text, sizeof(text) - 1);
-
-	sys_close(fd);
-	text[length > 0 ? length : 0] = '\0';
-	const char *name_end = strrchr(text, ')');
-
-	return name_end && name_end[1] && (name_end[2] == 'T' || name_end[2] == 't');
-}
-
 /* Our own lateness spends no retry, and nor does a peer that sits in a debugger. */
 static bool timer_must_wait(const struct qp *qp)
 {
@@ -133,7 +116,7 @@ static bool timer_must_wait(const struct qp *qp)
 	if (responder_owes_reply(peer) && peer->attr.dest_qp_num == qp->qpn)
 		return true;
 	return (process->debug || fabric->processes[qp->object.process].debug) &&
-	       is_stopped(process);
+	       task_is_stopped(process->agent_view_pid);
 }
 
 /* Returns the timer's end; the present, if it has run out and there is something to send again. */
