@@ -3,10 +3,6 @@
 #include "wire/bytes.h"
 #include "wire/cm_message.h"
 
-enum {
-	MAD_ATTRIBUTE_AT = 16
-};
-
 /* Such as "RDMA WRITE Last with Immediate". `flags` are of enum packet_flag. */
 static struct phrase opcode_label(enum operation operation, unsigned int flags)
 {
@@ -41,9 +37,9 @@ static const char *cm_message_label(const struct frame *frame)
 	const uint8_t *datagram = frame->payload;
 
 	if (frame->packet.service != SERVICE_UD || frame->packet.dest_qpn != QPN_GENERAL_SERVICES ||
-	    frame->captured < MAD_ATTRIBUTE_AT + 2 || datagram[MAD_CLASS_AT] != MAD_CLASS_CM)
+	    frame->captured < MAD_ATTRIBUTE_ID_AT + 2 || datagram[MAD_CLASS_AT] != MAD_CLASS_CM)
 		return NULL;
-	unsigned int index = get_be16(datagram + MAD_ATTRIBUTE_AT) - CM_REQ;
+	unsigned int index = get_be16(datagram + MAD_ATTRIBUTE_ID_AT) - CM_REQ;
 
 	return index < ARRAY_SIZE(names) ? names[index] : NULL;
 }

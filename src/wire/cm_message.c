@@ -12,7 +12,6 @@ enum {
 	CLASS_VERSION_AT = 2,
 	METHOD_AT = 3,
 	TRANSACTION_AT = 8,
-	ATTRIBUTE_AT = 16,
 	BODY_AT = 24,
 	IP_SOURCE_AT = 4,
 	IP_DESTINATION_AT = 20,
@@ -217,7 +216,7 @@ void cm_message_encode(const struct cm_message *message, uint8_t mad[MAD_BYTES])
 	mad[CLASS_VERSION_AT] = CLASS_VERSION;
 	mad[METHOD_AT] = METHOD_SEND;
 	put_be64(mad + TRANSACTION_AT, message->transaction);
-	put_be16(mad + ATTRIBUTE_AT, message->kind);
+	put_be16(mad + MAD_ATTRIBUTE_ID_AT, message->kind);
 	for (size_t i = 0; i < layout->field_count; i++)
 		encode_field(&layout->fields[i], message, mad + BODY_AT);
 	memcpy(mad + MAD_BYTES - layout->private_size, message->private_data, layout->private_size);
@@ -231,11 +230,11 @@ int cm_message_decode(struct cm_message *message, const uint8_t *mad, size_t len
 	if (length < MAD_BYTES || mad[0] != BASE_VERSION || mad[MAD_CLASS_AT] != MAD_CLASS_CM ||
 	    mad[CLASS_VERSION_AT] != CLASS_VERSION)
 		return -EBADMSG;
-	layout = layout_of(get_be16(mad + ATTRIBUTE_AT));
+	layout = layout_of(get_be16(mad + MAD_ATTRIBUTE_ID_AT));
 	if (mad[METHOD_AT] != METHOD_SEND || !layout->fields)
 		return -EOPNOTSUPP;
 
-	message->kind = get_be16(mad + ATTRIBUTE_AT);
+	message->kind = get_be16(mad + MAD_ATTRIBUTE_ID_AT);
 	message->transaction = get_be64(mad + TRANSACTION_AT);
 	for (size_t i = 0; i < layout->field_count; i++)
 		decode_field(&layout->fields[i], message, mad + BODY_AT);

@@ -5,8 +5,9 @@
 
 enum {
 	MAD_BYTES = 256,
-	/* The byte of a MAD that holds its management class. */
+	/* Where a MAD holds its management class (8 bits) and its attribute's id (16 bits). */
 	MAD_CLASS_AT = 1,
+	MAD_ATTRIBUTE_ID_AT = 16,
 	QPN_GENERAL_SERVICES = 1,
 };
 
