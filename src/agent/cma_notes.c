@@ -99,9 +99,12 @@ static struct phrase describe_error(const struct cma_id *id, int error)
 
 void cma_notes_end(const struct cma_id *id, int error)
 {
+	bool of_address = error == -EADDRINUSE || error == -EADDRNOTAVAIL || error == -EACCES;
+	struct evidence record = { .cause = of_address ? CAUSE_CM_ADDRESS : CAUSE_CM_COMMAND,
+				   .error = -error };
+
 	if (error && !current.explained)
-		note_refusal(&(struct evidence){ .cause = CAUSE_BAD_ATTRIBUTE, .error = -error },
-			     describe_error(id, error));
+		note_refusal(&record, describe_error(id, error));
 	current.call = NULL;
 }
 

@@ -188,8 +188,7 @@ void iwarp_report_tcp_port(const struct evidence *refusal, uint16_t port, uint64
 	if (refusal->error == EADDRINUSE)
 		APPEND(finding.fix,
 		       "listen on another port, or close the TCP socket that has this one, which "
-		       "may be "
-		       "the program's own: `ss -tanp 'sport = :%u'` shows it",
+		       "may be the program's own: `ss -tanp 'sport = :%u'` shows it",
 		       port);
 	else
 		APPEND(finding.fix,

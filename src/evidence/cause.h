@@ -88,6 +88,8 @@ enum {
 	X(INLINE_TOO_BIG, "bytes", "limit")                                                   \
 	X(TOO_MANY_SGES, "asked", "limit")                                                    \
 	X(CM_PRIVATE_DATA, "bytes", "limit")                                                  \
+	X(CM_ADDRESS, NULL)                                                                   \
+	X(CM_COMMAND, NULL)                                                                   \
 	/* A registration that succeeded, and would not have on a card. */                    \
 	X(MEMLOCK_LIMIT, "pinned", "limit")                                                   \
 	/* A use of pages that were unmapped or replaced after their registration. */         \

@@ -74,7 +74,15 @@ static void refused_commands_leave_notes(UNUSED void **state)
 	expect_errno(rdma_connect(client, &offer), EINVAL);
 	expect_number(await_finding("cm-private-data", "note"), "/evidence/limit", 56);
 	expect_errno(rdma_listen(client, 1), EINVAL);
-	expect_text(await_finding("bad-attribute", "note"), "/message", "rdma_listen");
+	expect_text(await_finding_with("bad-attribute", "note", "rdma_listen"), "/fix",
+		    "the event");
+
+	struct rdma_cm_id *listener = listen_on(NODE_2, RDMA_PS_TCP, 1);
+	struct rdma_cm_id *rival = id_open(channel_open(), RDMA_PS_TCP);
+
+	expect_errno(rdma_bind_addr(rival, address(NODE_2, port_of(listener))), EADDRINUSE);
+	expect_text(await_finding_with("bad-attribute", "note", "rdma_bind_addr"), "/fix",
+		    "free port");
 }
 
 int main(void)
