@@ -26,6 +26,8 @@ struct report {
 	struct report_file file;
 	bool write_failed;
 	struct entry *entries;
+	/* From an identity to its entry's index. */
+	struct json_object *places;
 	size_t count;
 	size_t room;
 };
@@ -48,8 +50,9 @@ struct report *report_open(const struct report_options *options, struct reason *
 {
 	struct report *report = calloc(1, sizeof(*report));
 
-	if (!report) {
+	if (!report || !(report->places = json_object_new_object())) {
 		reason_set_errno(reason, -ENOMEM, "cannot keep findings");
+		free(report);
 		return NULL;
 	}
 	report->options = *options;
@@ -57,6 +60,7 @@ struct report *report_open(const struct report_options *options, struct reason *
 
 	if (error) {
 		reason_set_errno(reason, error, "cannot write the report %s", options->path);
+		json_object_put(report->places);
 		free(report);
 		return NULL;
 	}
@@ -90,10 +94,10 @@ static struct json_object *parse(const char *json, size_t length)
 static struct entry *entry_for(struct report *report, struct json_object *finding)
 {
 	const char *identity = finding_json_text(finding, "identity");
+	struct json_object *place = json_object_object_get(report->places, identity);
 
-	for (size_t i = report->count; *identity && i--;)
-		if (!strcmp(identity, finding_json_text(report->entries[i].finding, "identity")))
-			return &report->entries[i];
+	if (place)
+		return &report->entries[json_object_get_int64(place)];
 	if (report->count == report->room) {
 		size_t room = 2 * report->room ?: 16;
 		struct entry *entries = reallocarray(report->entries, room, sizeof(*entries));
@@ -103,6 +107,9 @@ static struct entry *entry_for(struct report *report, struct json_object *findin
 		report->entries = entries;
 		report->room = room;
 	}
+	if (*identity)
+		json_object_object_add(report->places, identity,
+				       json_object_new_int64((int64_t)report->count));
 	report->entries[report->count] = (struct entry){ 0 };
 	return &report->entries[report->count++];
 }
@@ -225,6 +232,7 @@ bool report_close(struct report *report, bool command_failed)
 	}
 	if (report->options.path)
 		check_write(report, report_file_close(&report->file));
+	json_object_put(report->places);
 	free(report->entries);
 	free(report);
 	return found_error;
