@@ -25,8 +25,11 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 # Findings name the file and line of a call, in every build type.
 add_compile_options(-g)
 
-# register(FOLDER NAME SECONDS COMMAND...)
+# register(FOLDER NAME SECONDS COMMAND...). The full tests get longer, so configure with their variable.
 function(register folder name seconds)
+  if("$ENV{SOFTHCA_TEST_FULL}" STREQUAL 1)
+    math(EXPR seconds "10 * ${seconds}")
+  endif()
   add_test(NAME ${folder}/${name} COMMAND ${ARGN})
   set_tests_properties(${folder}/${name} PROPERTIES
     LABELS ${folder}

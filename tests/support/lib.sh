@@ -6,6 +6,7 @@ set -euo pipefail
 
 : "${SOFTHCA:?set it to the softhca program, or run this test through ctest}"
 DEADLINE_SECONDS=60
+[[ ${SOFTHCA_TEST_FULL:-} != 1 ]] || DEADLINE_SECONDS=600
 TMP=$(mktemp -d -t softhca-test.XXXXXX)
 # A fabric that no other test uses.
 FABRIC=$TMP/fabric
