@@ -1,6 +1,5 @@
 #include "agent/uplink.h"
 
-#include <arpa/inet.h>
 #include <endian.h>
 #include <errno.h>
 
@@ -8,6 +7,7 @@
 #include "adapter/profile.h"
 #include "agent/net.h"
 #include "agent/sysfs.h"
+#include "doctor/address.h"
 #include "wire/headers.h"
 
 /* The vendor's part of a GUID. */
@@ -53,20 +53,16 @@ static void list_further_addresses(struct node *node, const struct interface *in
 static int explain_refusal(const char *given, const union ibv_gid *gid, int error,
 			   struct reason *reason)
 {
-	char text[INET6_ADDRSTRLEN];
+	struct phrase address = describe_ip(gid);
 
-	if (gid_is_ipv4(gid))
-		inet_ntop(AF_INET, &gid->raw[12], text, sizeof(text));
-	else
-		inet_ntop(AF_INET6, gid, text, sizeof(text));
 	if (error == -EADDRINUSE)
 		return reason_set(
 			reason, error,
 			"--net %s: UDP port %d of %s is in use, by another fabric or by "
 			"the kernel's Soft-RoCE; share that --fabric, or use another address",
-			given, ROCE_V2_PORT, text);
+			given, ROCE_V2_PORT, address.text);
 	return reason_set_errno(reason, error, "--net %s: cannot bind UDP port %d of %s", given,
-				ROCE_V2_PORT, text);
+				ROCE_V2_PORT, address.text);
 }
 
 int uplink_connect(const struct adapters *adapters, const struct interface *interface,

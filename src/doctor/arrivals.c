@@ -5,12 +5,8 @@
 
 #include "doctor/casebook.h"
 #include "doctor/injury.h"
+#include "doctor/patience.h"
 #include "doctor/patient.h"
-#include "os/clock.h"
-
-#define STALL_TIME (2 * SECOND)
-#define LONG_RNR_WAIT (500 * MILLISECOND)
-#define ROUND_TIME (100 * MILLISECOND)
 
 struct suspicion {
 	LIST_ENTRY(suspicion) link;

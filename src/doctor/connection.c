@@ -198,9 +198,9 @@ static void explain_loss(struct finding *finding, const struct qp *qp, const str
 	finding_add_number(finding, "retry_cnt", qp->attr.retry_cnt);
 	if (injury_silencer(qp)) {
 		finding_distinguish_text(finding, injury_silencer(qp));
-		APPEND(finding->fix, "to outlast the fault, raise timeout or retry_cnt; if the "
-				     "program is meant to "
-				     "recover from this failure, run with --allow packet-loss");
+		APPEND(finding->fix,
+		       "to outlast the fault, raise timeout or retry_cnt; if the program is meant "
+		       "to recover from this failure, run with --allow packet-loss");
 		return;
 	}
 	if (drop->cause == CAUSE_NONE) {

@@ -1,6 +1,5 @@
 #include "doctor/describe.h"
 
-#include <arpa/inet.h>
 #include <inttypes.h>
 
 #include "doctor/symbols.h"
@@ -72,16 +71,6 @@ bool came_from_network(const struct evidence *record)
 	return record->route.remote && node_with_gid(&record->route.dgid);
 }
 
-struct phrase describe_ip(const union ibv_gid *gid)
-{
-	struct phrase result;
-
-	if (!gid_is_ipv4(gid))
-		return describe_gid(gid);
-	inet_ntop(AF_INET, &gid->raw[12], result.text, sizeof(result.text));
-	return result;
-}
-
 struct phrase describe_remote(uint32_t qpn, const union ibv_gid *gid)
 {
 	return qpn ? phrase("QP 0x%06x at %s", qpn, describe_ip(gid).text)
@@ -106,14 +95,6 @@ struct phrase describe_at(const struct object *object, uint64_t site)
 	struct phrase place = describe_site(object_process(object), site);
 
 	return place.text[0] ? phrase(" at %s", place.text) : place;
-}
-
-struct phrase describe_gid(const union ibv_gid *gid)
-{
-	struct phrase result;
-
-	inet_ntop(AF_INET6, gid->raw, result.text, sizeof(result.text));
-	return result;
 }
 
 struct phrase describe_status(enum ibv_wc_status status)
@@ -157,6 +138,12 @@ void add_end(struct finding *finding, const struct qp *qp, uint64_t site)
 	end.node = qp->object.node;
 	end.qpn = qp->qpn;
 	finding_add_end(finding, &end);
+}
+
+void blame_process(struct finding *finding, const struct process *process)
+{
+	finding_distinguish(finding,
+			    (uint64_t)process->object.slot << 32 | process->object.generation);
 }
 
 void blame_call(struct finding *finding, const struct object *object, uint64_t site)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "adapter/fabric.h"
+#include "doctor/address.h"
 #include "doctor/finding.h"
 
 /*
@@ -15,14 +16,11 @@ bool is_stand_in(const struct qp *qp);
 bool came_from_network(const struct evidence *record);
 /* "QP 0x01a2b3 at 10.0.0.2". */
 struct phrase describe_remote(uint32_t qpn, const union ibv_gid *gid);
-/* "10.0.0.2": a GID as its IP address is written. */
-struct phrase describe_ip(const union ibv_gid *gid);
 
 /* "QP 0x01a2b3 (client, pid 4121)". */
 struct phrase describe_qp(const struct qp *qp);
 /* " at server.c:88 (connect_qp)" for a call in the object's process; empty when unknown. */
 struct phrase describe_at(const struct object *object, uint64_t site);
-struct phrase describe_gid(const union ibv_gid *gid);
 /* "IBV_WC_RETRY_EXC_ERR (12)". */
 struct phrase describe_status(enum ibv_wc_status status);
 
@@ -31,6 +29,7 @@ struct end describe_process_end(const struct process *process, uint64_t site);
 void add_end(struct finding *finding, const struct qp *qp, uint64_t site);
 /* The same for the end that made the mistake: all that go back to its call are one finding. */
 void add_culprit(struct finding *finding, const struct qp *qp, uint64_t site);
+void blame_process(struct finding *finding, const struct process *process);
 void blame_call(struct finding *finding, const struct object *object, uint64_t site);
 
 static inline bool on_iwarp(const struct qp *qp)

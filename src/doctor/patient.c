@@ -6,11 +6,7 @@
 
 #include "doctor/casebook.h"
 #include "doctor/failure.h"
-#include "os/clock.h"
-
-#define STALL_TIME (2 * SECOND)
-#define LONG_RNR_WAIT (500 * MILLISECOND)
-#define ROUND_TIME (100 * MILLISECOND)
+#include "doctor/patience.h"
 
 enum {
 	RNR_RETRY_FOR_EVER = 7

@@ -121,7 +121,7 @@ bool diagnose_refusal(struct finding *finding, const struct evidence *record)
 		APPEND(finding->symptom, " at %s", end.site.text);
 	APPEND(finding->fix, "%s", refusals[record->cause].fix);
 	add_values(finding, record);
-	finding_distinguish(finding, (uint64_t)record->process << 32 | process->object.generation);
+	blame_process(finding, process);
 	finding_distinguish(finding, record->site);
 	finding_distinguish_text(finding, finding->message);
 	return true;

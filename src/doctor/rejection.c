@@ -24,8 +24,7 @@ static void add_party(struct finding *finding, const struct cm_party *party)
 static void blame_party(struct finding *finding, const struct cm_party *party)
 {
 	if (party->process)
-		finding_distinguish(finding, (uint64_t)party->process->object.slot << 32 |
-						     party->process->object.generation);
+		blame_process(finding, party->process);
 	finding_distinguish(finding, party->site);
 }
 
@@ -111,8 +110,7 @@ void doctor_cm_rejected_remotely(const struct cm_party *client, const union ibv_
 	       by_program ? "which rejects the request" : "where nobody listens for it");
 	APPEND(finding.symptom, "%s", symptom);
 	suspects_rank(&finding, suspects);
-	APPEND(finding.fix, "if the other side is a softhca, it has the cause: see its report, or "
-			    "`softhca why` there");
+	APPEND(finding.fix, "%s", ask_the_peer);
 	finding_add_text(&finding, "peer_address", describe_ip(server).text);
 	casebook_add(&finding, WEIGHT_NOTE, 1);
 }

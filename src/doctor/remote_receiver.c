@@ -134,10 +134,7 @@ static void explain_not_ready(struct finding *finding, const struct qp *qp,
 
 static void explain_type(struct finding *finding, const struct qp *qp, const struct evidence *drop)
 {
-	const char *theirs = drop->values[0] == SERVICE_RC   ? "RC"
-			     : drop->values[0] == SERVICE_UC ? "UC"
-			     : drop->values[0] == SERVICE_UD ? "UD"
-							     : "XRC";
+	const char *theirs = service_name(drop->values[0]);
 
 	begin(finding, FINDING_QP_TYPE_MISMATCH, qp, qp->object.created_at, drop);
 	APPEND(finding->message, "%s is of type %s, but %s sends it %s packets",

@@ -6,9 +6,6 @@
 #include "doctor/injury.h"
 #include "doctor/suspects.h"
 
-static const char ask_the_peer[] =
-	"if the other side is a softhca, it has the cause: see its report, or `softhca why` there";
-
 static const struct suspect never_answered[] = {
 	{ FINDING_WRONG_QPN, "either side's dest_qp_num is wrong" },
 	{ FINDING_WRONG_ADDRESS, "either side's dgid is wrong" },
@@ -102,8 +99,7 @@ static void explain_send_error(struct finding *finding, const struct aim *aim, i
 	       finding->id == FINDING_PACKET_LOSS
 		       ? "look for a firewall rule or a full queue on this host"
 		       : "check the dgid, that the interface is up, and that `ip route get` finds "
-			 "a "
-			 "way from the one address to the other");
+			 "a way from the one address to the other");
 	finding_add_number(finding, "errno", error);
 }
 

@@ -230,8 +230,7 @@ void explain_interrupted(struct finding *finding, const struct fault *fault)
 	struct end dead = describe_process_end(process, 0);
 
 	finding_start(finding, FINDING_PEER_GONE);
-	finding_distinguish(finding,
-			    (uint64_t)process->object.slot << 32 | process->object.generation);
+	blame_process(finding, process);
 	add_end(finding, qp, qp->history.rtr_at);
 	finding_add_end(finding, &dead);
 	APPEND(finding->message, "%s (pid %d) ended while it was delivering a message to %s",

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#define STALL_TIME (2 * SECOND)
 /* A thread that waits in a loop with a timeout is not asleep at every look. */
 #define LONGEST_GAP (5 * WATCHDOG_ROUND / 2)
 /* The same for a program that polls, and sleeps in between. */

@@ -8,9 +8,7 @@
 
 #include "doctor/casebook.h"
 #include "doctor/describe.h"
-#include "os/clock.h"
-
-#define WATCHDOG_ROUND (250 * MILLISECOND)
+#include "doctor/patience.h"
 
 struct stall;
 

@@ -46,6 +46,9 @@ const struct suspect xrc_suspects[] = {
 	{ 0 },
 };
 
+const char ask_the_peer[] =
+	"if the other side is a softhca, it has the cause: see its report, or `softhca why` there";
+
 void suspects_rank(struct finding *finding, const struct suspect *suspects)
 {
 	static const char *const names[] = { "suspect_1", "suspect_2", "suspect_3",

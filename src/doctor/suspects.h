@@ -15,5 +15,8 @@ extern const struct suspect access_suspects[], operation_suspects[];
 extern const struct suspect first_send_suspects[], send_suspects[], long_write_suspects[],
 	write_suspects[], read_suspects[], xrc_suspects[];
 
+/* The fix, where only the other side of a network can choose among them. */
+extern const char ask_the_peer[];
+
 /* Adds the list to `because`, and to the evidence. */
 void suspects_rank(struct finding *finding, const struct suspect *suspects);

@@ -52,8 +52,7 @@ static void diagnose(struct finding *finding, const struct stall *stall)
 
 	finding_start(finding, FINDING_EVENT_UNACKED);
 	finding_add_end(finding, &end);
-	finding_distinguish(finding, (uint64_t)stall->process->object.slot << 32 |
-					     stall->process->object.generation);
+	blame_process(finding, stall->process);
 	finding_distinguish(finding, stall->site);
 	finding_distinguish(finding, is_async);
 	APPEND(finding->message, "%s in %s (pid %d) waits for %u %s event%s to be acknowledged",

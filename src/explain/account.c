@@ -242,7 +242,7 @@ struct phrase traffic_round_trips(const struct traffic *traffic)
 struct phrase conversation_outline(const struct conversation *conversation)
 {
 	struct phrase outline =
-		phrase("%s", conversation->stream ? "iWARP" : service_label(conversation->service));
+		phrase("%s", conversation->stream ? "iWARP" : service_name(conversation->service));
 
 	if (conversation->last_time > conversation->first_time)
 		add_item(&outline,

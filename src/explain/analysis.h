@@ -68,4 +68,3 @@ bool damage_is_artefact(const struct story *story, const struct flow *flow,
 
 /* story_names.c: such as "SEND First" and "RNR NAK". */
 struct phrase mark_name(const struct mark *mark);
-struct phrase duration_name(uint64_t nanoseconds);

@@ -49,8 +49,7 @@ static int next_of_pcap(struct container *container, struct record *record)
 	int result = pcap_next_ex(container->pcap, &header, &record->bytes);
 
 	if (likely(result == 1)) {
-		record->time = (uint32_t)header->ts.tv_sec * RECORD_TICKS_PER_SECOND +
-			       (uint32_t)header->ts.tv_usec;
+		record->time = (uint32_t)header->ts.tv_sec * SECOND + (uint32_t)header->ts.tv_usec;
 		record->captured = header->caplen;
 		record->link_type = pcap_datalink(container->pcap);
 		return 1;

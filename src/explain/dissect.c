@@ -288,8 +288,8 @@ static enum dissection dissect_erf(struct cursor cursor, struct frame *frame)
 	}
 	/* Seconds, with 32 bits of fraction: finer than the time in the record around it. */
 	if (get_le32(erf + 4))
-		frame->time = get_le32(erf + 4) * RECORD_TICKS_PER_SECOND +
-			      ((get_le32(erf) * RECORD_TICKS_PER_SECOND + (1U << 31)) >> 32);
+		frame->time =
+			get_le32(erf + 4) * SECOND + ((get_le32(erf) * SECOND + (1U << 31)) >> 32);
 	switch (erf[ERF_TYPE_AT] & ~ERF_MORE_HEADERS) {
 	case ERF_INFINIBAND:
 		return dissect_infiniband(cursor, frame);

@@ -78,16 +78,38 @@ struct flow_key flow_key_of(const struct route *route, uint32_t dest_qpn)
 	return (struct flow_key){ .sgid = route->sgid, .dgid = route->dgid, .dest_qpn = dest_qpn };
 }
 
+struct flow_key flow_key_between(const struct route *route, enum service service,
+				 uint32_t source_qpn, uint32_t dest_qpn)
+{
+	struct flow_key key = flow_key_of(route, dest_qpn);
+
+	if (service == SERVICE_UD) {
+		key.datagram = true;
+		key.source_qpn = source_qpn;
+	}
+	return key;
+}
+
+uint64_t flow_key_hash(const struct flow_key *key, uint64_t seed)
+{
+	return hash_words(key, sizeof(*key), seed);
+}
+
+bool flow_keys_equal(const struct flow_key *a, const struct flow_key *b)
+{
+	return !memcmp((const char *)a, (const char *)b, sizeof(*a));
+}
+
 static size_t bucket_of(const struct flows *flows, const struct flow_key *key)
 {
-	return hash_words(key, sizeof(*key), flows->seed) % FLOW_BUCKETS;
+	return flow_key_hash(key, flows->seed) % FLOW_BUCKETS;
 }
 
 struct flow *flow_find(const struct flows *flows, const struct flow_key *key)
 {
 	struct flow *flow = flows->buckets[bucket_of(flows, key)];
 
-	while (flow && memcmp((const char *)&flow->key, (const char *)key, sizeof(*key)) != 0)
+	while (flow && !flow_keys_equal(&flow->key, key))
 		flow = flow->next_in_bucket;
 	return flow;
 }
@@ -163,12 +185,9 @@ static struct flow *connection_for(struct flow *latest, const struct frame *fram
 
 struct flow *flow_for_frame(struct flows *flows, const struct frame *frame)
 {
-	struct flow_key key = flow_key_of(&frame->route, frame->packet.dest_qpn);
-
-	if (frame->packet.service == SERVICE_UD) {
-		key.datagram = true;
-		key.source_qpn = frame->packet.source_qpn;
-	}
+	const struct packet *packet = &frame->packet;
+	struct flow_key key = flow_key_between(&frame->route, packet->service, packet->source_qpn,
+					       packet->dest_qpn);
 	struct flow *flow = flow_find(flows, &key);
 
 	flow = flow ? connection_for(flow, frame) : flow_add(flows, &key, &frame->route);

@@ -7,6 +7,7 @@
 
 #include "explain/frame.h"
 #include "explain/story.h"
+#include "os/clock.h"
 
 enum {
 	FLOWS_MOST = 16384,
@@ -16,8 +17,6 @@ enum {
 	MTU_SMALLEST = 256,
 	MTU_LARGEST = 4096,
 };
-
-#define MILLISECOND 1000000ULL
 
 /* What is kept of a packet. It is empty while `number` is 0. */
 struct mark {
@@ -145,7 +144,12 @@ struct flows {
 /* flow.c */
 void flows_init(struct flows *flows);
 void flows_release(struct flows *flows);
+/* The first is for a connection. The second uses `source_qpn` only for datagrams. */
 struct flow_key flow_key_of(const struct route *route, uint32_t dest_qpn);
+struct flow_key flow_key_between(const struct route *route, enum service service,
+				 uint32_t source_qpn, uint32_t dest_qpn);
+uint64_t flow_key_hash(const struct flow_key *key, uint64_t seed);
+bool flow_keys_equal(const struct flow_key *a, const struct flow_key *b);
 /* The latest flow with this key. */
 struct flow *flow_find(const struct flows *flows, const struct flow_key *key);
 /* These return NULL when there is no room. */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "explain/frame.h"
+#include "explain/flow.h"
 #include "explain/label.h"
 
 enum {
@@ -11,16 +11,8 @@ enum {
 	SLOTS = 2 * MOST_DIRECTIONS,
 };
 
-/* It has no padding, so it is compared and hashed as words. */
-struct direction {
-	union ibv_gid gids[2];
-	uint32_t lids[2];
-	/* The source's is 0 unless the packets are datagrams. */
-	uint32_t qpns[2];
-};
-
 struct opening {
-	struct direction direction;
+	struct flow_key direction;
 	unsigned int count;
 	struct step steps[OPENING_STEPS];
 	/* Of each step, among all that were kept. */
@@ -45,45 +37,22 @@ void openings_destroy(struct openings *openings)
 	free(openings);
 }
 
-static struct direction direction_between(const struct party *from, const struct party *to,
-					  enum service service)
-{
-	struct direction direction = { .qpns = { service == SERVICE_UD ? from->qpn : 0, to->qpn } };
-
-	if (from->link == LINK_IB) {
-		direction.lids[0] = from->lid;
-		direction.lids[1] = to->lid;
-	} else {
-		direction.gids[0] = from->gid;
-		direction.gids[1] = to->gid;
-	}
-	return direction;
-}
-
 /* The slot that holds the direction, or the empty one where it belongs. */
-static size_t find_slot(const struct openings *openings, const struct direction *direction)
+static size_t find_slot(const struct openings *openings, const struct flow_key *direction)
 {
-	uint64_t words[sizeof(*direction) / sizeof(uint64_t)], hash = 0;
+	size_t slot = flow_key_hash(direction, 0) % SLOTS;
 
-	memcpy(words, direction, sizeof(words));
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		hash = (hash ^ hash >> 32 ^ words[i]) * 0x9e3779b97f4a7c15;
-	size_t slot = (hash >> 48) % SLOTS;
-
-	while (openings->slots[slot] && memcmp(&openings->kept[openings->slots[slot] - 1].direction,
-					       words, sizeof(words)) != 0)
+	while (openings->slots[slot] &&
+	       !flow_keys_equal(&openings->kept[openings->slots[slot] - 1].direction, direction))
 		slot = (slot + 1) % SLOTS;
 	return slot;
 }
 
 void openings_feed(struct openings *openings, const struct frame *frame)
 {
-	const struct route *route = &frame->route;
-	struct party from = { route->sgid, frame->packet.source_qpn, route->slid, route->link,
-			      .qpn_known = true };
-	struct party to = { route->dgid, frame->packet.dest_qpn, route->dlid, route->link,
-			    .qpn_known = true };
-	struct direction direction = direction_between(&from, &to, frame->packet.service);
+	const struct packet *packet = &frame->packet;
+	struct flow_key direction = flow_key_between(&frame->route, packet->service,
+						     packet->source_qpn, packet->dest_qpn);
 	uint16_t *slot = &openings->slots[find_slot(openings, &direction)];
 
 	if (!*slot && openings->count == MOST_DIRECTIONS)
@@ -111,8 +80,13 @@ static const struct opening *find_opening(const struct openings *openings,
 {
 	static const struct opening none;
 	const struct party *ends = conversation->ends;
-	struct direction direction =
-		direction_between(&ends[from], &ends[!from], conversation->service);
+	const struct route route = { .sgid = ends[from].gid,
+				     .dgid = ends[!from].gid,
+				     .slid = ends[from].lid,
+				     .dlid = ends[!from].lid,
+				     .link = ends[from].link };
+	struct flow_key direction =
+		flow_key_between(&route, conversation->service, ends[from].qpn, ends[!from].qpn);
 	uint16_t slot = openings->slots[find_slot(openings, &direction)];
 
 	if (!slot || !ends[!from].qpn_known)

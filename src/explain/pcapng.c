@@ -164,9 +164,8 @@ static int add_interface(struct pcapng *file, struct input *input, const struct 
 	read_options(file, block, &interface);
 	if (!interface.ticks_per_second)
 		return corrupt(file, input, "an interface has an impossible time resolution");
-	if (RECORD_TICKS_PER_SECOND % interface.ticks_per_second == 0)
-		interface.nanoseconds_per_tick =
-			RECORD_TICKS_PER_SECOND / interface.ticks_per_second;
+	if (SECOND % interface.ticks_per_second == 0)
+		interface.nanoseconds_per_tick = SECOND / interface.ticks_per_second;
 	struct pcapng_interface *all =
 		reallocarray(file->interfaces, next_power_of_two(count + 1), sizeof(*all));
 
@@ -179,14 +178,13 @@ static int add_interface(struct pcapng *file, struct input *input, const struct 
 
 static uint64_t time_of(const struct pcapng_interface *interface, uint64_t ticks)
 {
-	uint64_t offset = interface->offset_seconds * RECORD_TICKS_PER_SECOND;
+	uint64_t offset = interface->offset_seconds * SECOND;
 	uint64_t rate = interface->ticks_per_second;
 
 	if (interface->nanoseconds_per_tick)
 		return offset + ticks * interface->nanoseconds_per_tick;
-	return offset + ticks / rate * RECORD_TICKS_PER_SECOND +
-	       (uint64_t)(((unsigned __int128)(ticks % rate) * RECORD_TICKS_PER_SECOND + rate / 2) /
-			  rate);
+	return offset + ticks / rate * SECOND +
+	       (uint64_t)(((unsigned __int128)(ticks % rate) * SECOND + rate / 2) / rate);
 }
 
 static int read_packet(struct pcapng *file, struct input *input, const struct block *block,

@@ -4,9 +4,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "os/base.h"
-
-#define RECORD_TICKS_PER_SECOND 1000000000ULL
+#include "os/clock.h"
 
 enum {
 	ERF_HEADER_BYTES = 16,

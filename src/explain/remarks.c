@@ -162,8 +162,7 @@ void remarks_make(struct story *story)
 	       "once");
 	remark(story, "pairing-guessed", tally.guessed, "conversation",
 	       "used the same addresses and PSNs as another, so the directions may be paired "
-	       "wrongly; "
-	       "capture the CM exchange, or use different first PSNs");
+	       "wrongly; capture the CM exchange, or use different first PSNs");
 	remark(story, "cm-rejected", story->other_rejections, "connection request",
 	       phrase("ended in a reject by the connection manager or the client, the last with "
 		      "reason %u",
@@ -171,8 +170,7 @@ void remarks_make(struct story *story)
 		       .text);
 	remark(story, "flows-left-out", story->flows.frames_left_out, "frame",
 	       phrase("had to be left out: only the first %u directions of connections are "
-		      "followed; "
-		      "filter or split the capture",
+		      "followed; filter or split the capture",
 		      FLOWS_MOST)
 		       .text);
 	remark(story, "pairing-cut-short", story->flows.effort <= 0 ? story->flows.count : 0,

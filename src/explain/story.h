@@ -141,7 +141,6 @@ const struct remark *story_remark(const struct story *story, size_t index);
 /* "LID 2" or "192.0.2.3"; and the same behind the queue pair: "QP 0x000016 at LID 2". */
 struct phrase party_address(const struct party *party);
 struct phrase party_name(const struct party *party);
-/* Such as "from the CM exchange", "RNR" and "RC". */
+/* Such as "from the CM exchange" and "RNR". */
 const char *pairing_name(enum pairing pairing);
 const char *nak_kind_name(enum nak_kind kind);
-const char *service_label(enum service service);

@@ -1,19 +1,10 @@
 /* The words for what a story holds. */
-#include <arpa/inet.h>
-
+#include "doctor/address.h"
 #include "explain/analysis.h"
 
 struct phrase party_address(const struct party *party)
 {
-	char text[INET6_ADDRSTRLEN] = "";
-
-	if (party->link == LINK_IB)
-		return phrase("LID %u", party->lid);
-	if (gid_is_ipv4(&party->gid))
-		inet_ntop(AF_INET, &party->gid.raw[12], text, sizeof(text));
-	else
-		inet_ntop(AF_INET6, party->gid.raw, text, sizeof(text));
-	return phrase("%s", text);
+	return party->link == LINK_IB ? phrase("LID %u", party->lid) : describe_ip(&party->gid);
 }
 
 struct phrase party_name(const struct party *party)
@@ -49,18 +40,6 @@ const char *nak_kind_name(enum nak_kind kind)
 	return names[kind];
 }
 
-const char *service_label(enum service service)
-{
-	static const char *const names[] = {
-		[SERVICE_RC] = "RC",
-		[SERVICE_UC] = "UC",
-		[SERVICE_UD] = "UD",
-		[SERVICE_XRC] = "XRC",
-	};
-
-	return service < ARRAY_SIZE(names) && names[service] ? names[service] : "unknown";
-}
-
 struct phrase mark_name(const struct mark *mark)
 {
 	static const struct {
@@ -83,11 +62,4 @@ struct phrase mark_name(const struct mark *mark)
 	return phrase("%s%s", operations[mark->operation].name,
 		      operations[mark->operation].has_parts ? parts[mark->flags & PACKET_ONLY]
 							    : "");
-}
-
-struct phrase duration_name(uint64_t nanoseconds)
-{
-	if (nanoseconds >= 1000 * MILLISECOND)
-		return phrase("%.1f s", (double)nanoseconds / 1e9);
-	return phrase("%.2f ms", (double)nanoseconds / 1e6);
 }

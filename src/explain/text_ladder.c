@@ -3,10 +3,10 @@
 #include <langinfo.h>
 #include <locale.h>
 
+#include "doctor/paragraph.h"
 #include "doctor/render.h"
 
 enum {
-	WIDTH = 100,
 	/* Before the frame number: the indent, and the culprit's mark. */
 	MARK_WIDTH = 5,
 	COLUMN_GAP = 2,
@@ -63,8 +63,8 @@ static struct layout lay_out(FILE *stream, const struct account *account,
 		layout.frame_width = widen(layout.frame_width, account_frame(account, step));
 		layout.time_width = widen(layout.time_width, account_time(account, step));
 	}
-	layout.lane =
-		WIDTH - MARK_WIDTH - layout.frame_width - layout.time_width - 2 * COLUMN_GAP - 2;
+	layout.lane = PARAGRAPH_WIDTH - MARK_WIDTH - layout.frame_width - layout.time_width -
+		      2 * COLUMN_GAP - 2;
 	return layout;
 }
 
@@ -84,7 +84,7 @@ static void print_head(const struct layout *layout, const struct party ends[2])
 	fputs(left.text, layout->stream);
 	if (room < (int)strlen(right.text) + COLUMN_GAP) {
 		fputc('\n', layout->stream);
-		room = WIDTH;
+		room = PARAGRAPH_WIDTH;
 	}
 	fprintf(layout->stream, "%*s\n", room, right.text);
 }

@@ -3,55 +3,20 @@
 #include <json.h>
 #include <stdlib.h>
 
+#include "doctor/paragraph.h"
 #include "doctor/render.h"
 #include "explain/quantity.h"
 #include "explain/text_ladder.h"
 
 enum {
-	WIDTH = 100,
 	MOST_CONVERSATIONS = 12
 };
-
-/* Words that flow over lines. A word is never split, so that a path stays whole. */
-struct paragraph {
-	FILE *stream;
-	int column;
-	int indent;
-};
-
-static struct paragraph paragraph_start(FILE *stream, const char *lead, int indent)
-{
-	fputs(lead, stream);
-	return (struct paragraph){ stream, (int)strlen(lead), indent };
-}
-
-static void add_word(struct paragraph *paragraph, const char *word, const char *ending)
-{
-	int length = 1 + (int)(strlen(word) + strlen(ending));
-
-	if (paragraph->column > paragraph->indent && paragraph->column + length > WIDTH) {
-		paragraph->column = paragraph->indent - 1;
-		fprintf(paragraph->stream, "\n%*s", paragraph->column, "");
-	}
-	fprintf(paragraph->stream, " %s%s", word, ending);
-	paragraph->column += length;
-}
-
-static void add_text(struct paragraph *paragraph, const char *text)
-{
-	char *printable = text_printable(text);
-	char *rest = printable;
-
-	for (const char *word; (word = strsep(&rest, " "));)
-		add_word(paragraph, word, "");
-	free(printable);
-}
 
 static void add_file_name(struct paragraph *paragraph, const char *name)
 {
 	char *printable = text_printable(name);
 
-	add_word(paragraph, printable ?: "", ":");
+	paragraph_add_word(paragraph, printable ?: "", ":");
 	free(printable);
 }
 
@@ -77,7 +42,7 @@ static void print_files(FILE *stream, const struct account *account)
 		if (counts->records != account_packets(account, i))
 			APPEND(text.text, " in %s", quantity_of(counts->records, "record").text);
 		add_file_name(&paragraph, reader_file_name(reader, i));
-		add_text(&paragraph, text.text);
+		paragraph_add_text(&paragraph, text.text);
 		fputc('\n', stream);
 	}
 }
@@ -101,9 +66,9 @@ static void print_traffic(FILE *stream, const char *arrow, const struct traffic 
 		APPEND(text, ";");
 	struct paragraph paragraph = paragraph_start(stream, arrow, (int)strlen(arrow) + 1);
 
-	add_text(&paragraph, text);
+	paragraph_add_text(&paragraph, text);
 	if (sent->round_trips)
-		add_word(&paragraph, "round trip ", traffic_round_trips(sent).text);
+		paragraph_add_word(&paragraph, "round trip ", traffic_round_trips(sent).text);
 	fputc('\n', stream);
 }
 
@@ -111,9 +76,9 @@ static void print_conversation(FILE *stream, size_t index, const struct conversa
 {
 	struct paragraph paragraph = paragraph_start(stream, phrase("%3zu.", index + 1).text, 5);
 
-	add_word(&paragraph, party_name(&conversation->ends[0]).text, " <->");
-	add_word(&paragraph, party_name(&conversation->ends[1]).text, ":");
-	add_word(&paragraph, conversation_outline(conversation).text, "");
+	paragraph_add_word(&paragraph, party_name(&conversation->ends[0]).text, " <->");
+	paragraph_add_word(&paragraph, party_name(&conversation->ends[1]).text, ":");
+	paragraph_add_word(&paragraph, conversation_outline(conversation).text, "");
 	fputc('\n', stream);
 	print_traffic(stream, "     ->", &conversation->sent[0]);
 	print_traffic(stream, "     <-", &conversation->sent[1]);
@@ -156,7 +121,7 @@ static void print_remark(void *context, const char *file, const char *text)
 
 	if (file)
 		add_file_name(&paragraph, file);
-	add_text(&paragraph, text);
+	paragraph_add_text(&paragraph, text);
 	fputc('\n', list->stream);
 }
 

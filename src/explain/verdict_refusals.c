@@ -1,6 +1,7 @@
 /* Requests that the responder turned down. A NAK has few codes, so most have several suspects. */
 #include <inttypes.h>
 
+#include "explain/quantity.h"
 #include "explain/verdict.h"
 
 /* No wait for a receive that is about to be posted takes as long. */
@@ -154,7 +155,7 @@ bool judge_receives(struct hearing *hearing)
 	       party_name(&hearing->ends[1]).text, nak->psn, party_name(&hearing->ends[0]).text);
 	APPEND(finding->symptom, "IBV_WC_RNR_RETRY_EXC_ERR (13), or with rnr_retry 7 a hang");
 	APPEND(finding->because, "it sent %" PRIu64 " RNR NAK%s in %s, and %s", answers->waits,
-	       answers->waits == 1 ? "" : "s", duration_name(waited).text,
+	       answers->waits == 1 ? "" : "s", quantity_time(waited).text,
 	       gave_up ? "then the requester gave up"
 		       : "had not taken the message when the capture ended");
 	APPEND(finding->fix, "post receives before the peer can send, and replace each one used");

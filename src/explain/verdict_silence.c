@@ -151,8 +151,7 @@ bool judge_lone_requests(struct hearing *hearing)
 
 	APPEND(finding->message,
 	       "%s sends to %s, and the capture shows no answer: it has one direction only or ends "
-	       "too "
-	       "soon, or else the sender waits in vain",
+	       "too soon, or else the sender waits in vain",
 	       party_name(&hearing->ends[0]).text, party_name(&hearing->ends[1]).text);
 	APPEND(finding->symptom, "if it waits: with timeout 0, no completion and no retry");
 	tell_what_settles(hearing, finding, suspects);

@@ -110,3 +110,15 @@ uint64_t rnr_timer_duration(unsigned int code)
 		code = 32;
 	return ((code % 2 ? 15 : 10) * MICROSECOND) << (code / 2);
 }
+
+const char *service_name(enum service service)
+{
+	static const char *const names[] = {
+		[SERVICE_RC] = "RC",
+		[SERVICE_UC] = "UC",
+		[SERVICE_UD] = "UD",
+		[SERVICE_XRC] = "XRC",
+	};
+
+	return service < ARRAY_SIZE(names) && names[service] ? names[service] : "unknown";
+}

@@ -132,6 +132,9 @@ static inline bool operation_reads(enum operation operation)
 	return operation == OP_READ || operation_is_atomic(operation);
 }
 
+/* "RC", "UC", "UD" or "XRC". */
+const char *service_name(enum service service);
+
 static inline bool service_is_reliable(enum service service)
 {
 	return service == SERVICE_RC || service == SERVICE_XRC;

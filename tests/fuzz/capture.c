@@ -57,8 +57,7 @@ static void check_story(const struct story *story)
 	const struct conversation *conversation;
 
 	for (size_t i = 0; (conversation = story_conversation(story, i)); i++)
-		require(service_label(conversation->service) &&
-			pairing_name(conversation->pairing));
+		require(service_name(conversation->service) && pairing_name(conversation->pairing));
 	for (size_t i = 0; (remark = story_remark(story, i)); i++)
 		require(remark->id && remark->text[0]);
 	for (size_t i = 0; (incident = story_incident(story, i)); i++) {
