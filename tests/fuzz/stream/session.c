@@ -141,7 +141,7 @@ struct session_result session_run(const uint8_t *input, size_t size, uint64_t se
 	/* Fewer than may be posted, so that the ring wraps. */
 	struct sent_request sent[4] = { 0 };
 	struct session session = { .qp = open_qp(&choices),
-				   .rdmap.sent = { sent, ARRAY_SIZE(sent) } };
+				   .rdmap.sent = { .requests = sent, .room = ARRAY_SIZE(sent) } };
 	size_t total = peer_compose(&choices, session.qp, stream);
 	bool whole = !seed;
 
