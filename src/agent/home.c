@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/file.h"
 #include "os/sys.h"
 #include "rpc/directory.h"
 #include "rpc/message.h"
@@ -123,8 +124,7 @@ static bool still_there(int home, const char *path)
 	struct stat held;
 	struct stat named;
 
-	return fstat(home, &held) == 0 && lstat(path, &named) == 0 && held.st_ino == named.st_ino &&
-	       held.st_dev == named.st_dev;
+	return fstat(home, &held) == 0 && lstat(path, &named) == 0 && is_same_file(&held, &named);
 }
 
 /* Returns the home, made if need be and locked; -ENOENT if it went away meanwhile. */

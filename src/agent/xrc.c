@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "os/file.h"
+
 static LIST_HEAD(, opening) domain_openings;
 static LIST_HEAD(, opening) qp_openings;
 
@@ -19,7 +21,7 @@ struct record *xrc_find_domain(uint8_t node, int fd)
 		struct record *domain = opening->shared;
 
 		if (domain->node == node && domain->fd >= 0 && fstat(domain->fd, &held) == 0 &&
-		    held.st_dev == wanted.st_dev && held.st_ino == wanted.st_ino)
+		    is_same_file(&held, &wanted))
 			return domain;
 	}
 	return NULL;

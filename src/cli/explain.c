@@ -9,6 +9,7 @@
 #include "explain/openings.h"
 #include "explain/page.h"
 #include "explain/text_report.h"
+#include "os/file.h"
 
 enum {
 	EXIT_UNREADABLE = 2,
@@ -57,7 +58,7 @@ static bool is_among(const struct stat *file, const struct captures *captures)
 		struct stat other;
 
 		if (!(is_dash(path) ? fstat(STDIN_FILENO, &other) : stat(path, &other)) &&
-		    other.st_dev == file->st_dev && other.st_ino == file->st_ino)
+		    is_same_file(&other, file))
 			return true;
 	}
 	return false;

@@ -9,12 +9,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/file.h"
+
 static bool is_open_as(const struct stat *status, int descriptor)
 {
 	struct stat other;
 
-	return !fstat(descriptor, &other) && other.st_dev == status->st_dev &&
-	       other.st_ino == status->st_ino;
+	return !fstat(descriptor, &other) && is_same_file(&other, status);
 }
 
 static int open_descriptor(const char *path, bool *is_stream)

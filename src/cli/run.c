@@ -4,6 +4,7 @@
 
 #include "cli/capture.h"
 #include "cli/membership.h"
+#include "cli/outputs.h"
 #include "cli/preloadable.h"
 #include "rpc/connect.h"
 
@@ -26,7 +27,8 @@ static struct report *open_report(const struct options *options, uint64_t *outer
 		.context = outer_run,
 	};
 
-	if (report_parse_allowed(&wanted.allowed, options, reason))
+	if (report_parse_allowed(&wanted.allowed, options, reason) ||
+	    outputs_check(options, reason))
 		return NULL;
 	return report_open(&wanted, reason);
 }

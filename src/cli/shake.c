@@ -10,6 +10,7 @@
 
 #include "cli/child.h"
 #include "cli/mischief.h"
+#include "cli/outputs.h"
 #include "cli/preloadable.h"
 #include "cli/report.h"
 #include "cli/shake_inquiry.h"
@@ -87,7 +88,8 @@ static int prepare(struct hunt *hunt, const struct options *options, struct reas
 	     parse_time_limit(&hunt->plan.time_limit, options->timeout, reason)) ||
 	    fabric_choose(&choice, &of_run, reason) ||
 	    mischief_choose(&mischief, &of_run, &choice, reason) ||
-	    report_parse_allowed(&wanted.allowed, options, reason))
+	    report_parse_allowed(&wanted.allowed, options, reason) ||
+	    outputs_check(options, reason))
 		return -EINVAL;
 	hunt->plan.seed = options->seed ? mischief.seed : 1;
 	hunt->disturbances = options->disturb ? mischief.shake : 0;
