@@ -94,6 +94,7 @@ static void forget_id(struct cma_id *id)
 	else if (connection->phase == IWARP_ESTABLISHED)
 		timer_set(&connection->timer, clock_now());
 }
+
 static int refuse_join(struct cma_id *id UNUSED, const struct sockaddr_in6 *group UNUSED,
 		       uint64_t uid UNUSED, uint32_t *handle UNUSED)
 {

@@ -1,9 +1,6 @@
 /* The watchdog stops its rounds on a quiet fabric, and still finds a stall that begins later. */
 #include <poll.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "findings/findings.h"
 #include "support/agent.h"
@@ -15,20 +12,7 @@ enum {
 
 static long times_asleep(pid_t pid)
 {
-	static const char field[] = "voluntary_ctxt_switches:";
-	char text[256];
-	long count = -1;
-
-	snprintf(text, sizeof(text), "/proc/%d/status", pid);
-	FILE *file = fopen(text, "re");
-
-	require(file);
-	while (fgets(text, sizeof(text), file))
-		if (!strncmp(text, field, strlen(field)))
-			count = strtol(text + strlen(field), NULL, 10);
-	fclose(file);
-	require(count >= 0);
-	return count;
+	return status_number(pid, "voluntary_ctxt_switches:");
 }
 
 static bool rests(pid_t pid)

@@ -194,8 +194,8 @@ int main(void)
 	for (int round = 1; round <= ROUNDS; round++) {
 		run_round(all_kills * round / ROUNDS, all_operations * round / ROUNDS);
 		WAIT_UNTIL(count_descriptors(agent) <= descriptors);
-		long own = resident_kib(agent, "RssAnon:"),
-		     shared = resident_kib(agent, "RssShmem:");
+		long own = status_number(agent, "RssAnon:"),
+		     shared = status_number(agent, "RssShmem:");
 
 		fprintf(stderr,
 			"storm: %lu kills (%lu at a tripwire), %lu stops, %lu operations, "

@@ -14,10 +14,10 @@ pid_t agent_of(const struct ibv_context *context)
 	return agent.pid;
 }
 
-long resident_kib(pid_t pid, const char *field)
+long status_number(pid_t pid, const char *field)
 {
 	char line[256];
-	long size = -1;
+	long number = -1;
 
 	snprintf(line, sizeof(line), "/proc/%d/status", pid);
 	FILE *file = fopen(line, "re");
@@ -25,8 +25,8 @@ long resident_kib(pid_t pid, const char *field)
 	require(file);
 	while (fgets(line, sizeof(line), file))
 		if (!strncmp(line, field, strlen(field)))
-			size = strtol(line + strlen(field), NULL, 10);
+			number = strtol(line + strlen(field), NULL, 10);
 	fclose(file);
-	assert_true(size >= 0);
-	return size;
+	assert_true(number >= 0);
+	return number;
 }

@@ -4,5 +4,5 @@
 #include "support/fixture.h"
 
 pid_t agent_of(const struct ibv_context *context);
-/* `field` is a line of /proc/PID/status, such as "RssAnon:". */
-long resident_kib(pid_t pid, const char *field);
+/* From a line of /proc/PID/status, such as "RssAnon:". Sizes are in KiB. */
+long status_number(pid_t pid, const char *field);

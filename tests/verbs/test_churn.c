@@ -37,10 +37,10 @@ static void forgotten_qps_leave_no_memory_and_old_ones_still_work(UNUSED void **
 	pid_t agent = agent_of(a->context);
 
 	churn(a, WARM_UP);
-	long warm_kib = resident_kib(agent, "RssShmem:");
+	long warm_kib = status_number(agent, "RssShmem:");
 
 	churn(a, CHURN);
-	assert_in_range(resident_kib(agent, "RssShmem:"), 1,
+	assert_in_range(status_number(agent, "RssShmem:"), 1,
 			warm_kib + SLACK_PAGES * getpagesize() / 1024);
 	perform(a, make_request(a, IBV_WR_RDMA_WRITE, 8));
 	perform(b, make_request(b, IBV_WR_RDMA_WRITE, 8));
