@@ -51,6 +51,8 @@ struct net {
 	_Atomic bool wants_agent;
 	/* The slot of a QP whose ACK has been put off, or 0. */
 	_Atomic uint32_t owing;
+	/* The agent has handed a program a message, and may not have sent its ACK yet. */
+	_Atomic bool agent_acknowledges;
 
 	/* Guards the inbox. */
 	OWN_LINE struct lock lock;

@@ -94,6 +94,12 @@ static bool puts_off_ack(const struct delivery *delivery, const struct qp *qp)
 		       : poller_puts_off_ack(delivery->port->net, qp, &delivery->arrival.packet);
 }
 
+static bool is_one_sided(const struct packet *packet)
+{
+	return packet->operation != OP_SEND && !operation_is_response(packet->operation) &&
+	       !(packet->flags & PACKET_IMMEDIATE);
+}
+
 static enum verdict take_request(struct delivery *delivery, struct qp *qp)
 {
 	struct packet *packet = &delivery->arrival.packet;
@@ -105,6 +111,9 @@ static enum verdict take_request(struct delivery *delivery, struct qp *qp)
 		return VERDICT_LATER;
 	if (delivery->inbox && packet->psn == qp->responder.expected_psn)
 		udp_extend(delivery->port, delivery->inbox, &delivery->arrival);
+	if (delivery->inbox && crank_is_agent(delivery->crank) && !is_one_sided(packet) &&
+	    service_is_reliable(qp->service))
+		atomic_store(&delivery->port->net->agent_acknowledges, true);
 	enum verdict verdict = responder_receive(io, qp, packet);
 
 	io_release(io, mark);
@@ -143,12 +152,6 @@ static enum verdict take_response(struct delivery *delivery, struct qp *qp)
 	else
 		delivery->answered = qp;
 	return verdict;
-}
-
-static bool is_one_sided(const struct packet *packet)
-{
-	return packet->operation != OP_SEND && !operation_is_response(packet->operation) &&
-	       !(packet->flags & PACKET_IMMEDIATE);
 }
 
 static struct qp *addressee(const struct node *node, const struct packet *packet)
@@ -282,10 +285,8 @@ bool inbound_deliver(struct crank *crank, const struct udp_port *port, struct in
 	return deliver_all(&delivery);
 }
 
-OUT_OF_LINE void inbound_pay(struct crank *crank, struct net *net)
+static void pay(struct crank *crank, struct net *net)
 {
-	if (!load_relaxed(&net->owing))
-		return;
 	struct qp *qp = &fabric->qps[atomic_exchange(&net->owing, 0)];
 	struct turn turn = turn_begin(crank);
 
@@ -306,6 +307,18 @@ OUT_OF_LINE void inbound_pay(struct crank *crank, struct net *net)
 		io_request_agent(&crank->io, OBJECT_QP, &qp->object);
 	}
 	crank_ring(crank);
+}
+
+OUT_OF_LINE void inbound_pay(struct crank *crank, struct net *net)
+{
+	bool is_agent = crank_is_agent(crank);
+
+	/* If a process took over the agent's debt, the agent might send the reply before it paid.
+	 */
+	if (load_acquire(&net->owing) && (is_agent || !load_acquire(&net->agent_acknowledges)))
+		pay(crank, net);
+	if (is_agent)
+		atomic_store(&net->agent_acknowledges, false);
 }
 
 /*

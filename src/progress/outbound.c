@@ -56,6 +56,16 @@ struct qp *outbound_next_waiter(struct node *node, struct path *path)
 	return &fabric->qps[slot];
 }
 
+/*
+ * A message with nothing before it may be the program's reply, on any QP. A card's ACK has left by
+ * then, and programs count on that order; so the agent sends the reply, after the ACK.
+ */
+static bool would_overtake_ack(const struct crank *crank, const struct qp *qp)
+{
+	return !crank_is_agent(crank) && !requester_waits(qp) &&
+	       load_acquire(&fabric->nets[qp->object.node].agent_acknowledges);
+}
+
 bool outbound_admits(struct turn *turn, const struct packet *packet)
 {
 	struct crank *crank = turn->crank;
@@ -65,6 +75,10 @@ bool outbound_admits(struct turn *turn, const struct packet *packet)
 		crank->resume_at = window_pace(qp, packet, clock_now());
 		turn->stuck |= crank->resume_at != 0;
 		return !crank->resume_at;
+	}
+	if (would_overtake_ack(crank, qp)) {
+		turn->stuck = true;
+		return false;
 	}
 	if (window_admits(qp, packet, crank->first_in_line == qp))
 		return true;
@@ -113,39 +127,13 @@ enum verdict outbound_send(struct crank *crank, struct node *from, const struct 
 	return send_with(crank, from, &(struct udp_order){ .burst = packet }, repeats);
 }
 
-/* A poller has put the ACK off, to save a system call: it leaves right behind the reply. */
-static bool ack_will_ride(const struct crank *crank, const struct qp *qp)
-{
-	const struct net *net = &fabric->nets[qp->object.node];
-
-	return !crank_is_agent(crank) && load_relaxed(&net->owing) == qp->object.slot &&
-	       load_relaxed(&net->agent_away);
-}
-
-void outbound_acknowledge_first(struct turn *turn)
-{
-	struct qp *qp = turn->sender;
-
-	if (!service_is_reliable(qp->service) || requester_waits(qp) ||
-	    qp->requester.next == load_acquire(&qp->sends.posted) || ack_will_ride(turn->crank, qp))
-		return;
-	/* The agent may have woken the program, and lost its core to it with the ACK still unsent.
-	 */
-	if (!turn_take_receiver(turn, qp, qp->qpn)) {
-		turn->stuck |= !crank_is_agent(turn->crank);
-		return;
-	}
-	if (!qp->responder.resources_pending)
-		turn_reply(turn);
-	turn_leave_receiver(turn);
-}
-
 enum verdict outbound_send_request(struct turn *turn, const struct packet *packet)
 {
 	struct qp *qp = turn->sender;
 	struct node *node = node_of(&qp->object);
 	struct burst ack;
-	bool rides = packet->count == 1 && ack_will_ride(turn->crank, qp) &&
+	bool rides = packet->count == 1 && !crank_is_agent(turn->crank) &&
+		     load_relaxed(&fabric->nets[node->number].owing) == qp->object.slot &&
 		     turn_take_receiver(turn, qp, qp->qpn) && !qp->responder.resources_pending &&
 		     responder_next(&turn->crank->io, qp, 1, &ack);
 	struct udp_order order = {

@@ -15,17 +15,11 @@ bool outbound_admits(struct turn *turn, const struct packet *packet);
 /* For the holder of a send half, before it sends and before it lets go. */
 void outbound_settle(struct io *io, struct qp *qp);
 
-/*
- * Before the sender starts a message with nothing else under way, which may be the program's reply:
- * sends the ACK that its QP owes. A card's has left by then, and programs count on that order.
- */
-void outbound_acknowledge_first(struct turn *turn);
-
 /* Records a burst that could not leave at `packet->source_qpn`, if there are `repeats`. */
 enum verdict outbound_send(struct crank *crank, struct node *from, const struct packet *packet,
 			   struct repeats *repeats);
 
-/* The same for the sender's request, which takes along an ACK that a poller has put off. */
+/* The same for the sender's request, which takes along an ACK that its QP has put off. */
 enum verdict outbound_send_request(struct turn *turn, const struct packet *packet);
 
 /* In the agent: takes the QP that has waited longest for this path. It may have died since. */

@@ -372,8 +372,6 @@ static inline bool may_gather(const struct turn *turn)
 HOT OUT_OF_LINE void turn_send(struct turn *turn)
 {
 	outbound_settle(&turn->crank->io, turn->sender);
-	if (unlikely(turn->sender->route.remote))
-		outbound_acknowledge_first(turn);
 	while (!turn_is_over(turn)) {
 		if (unlikely(!qp_is_open(turn->sender))) {
 			turn->stuck = true;
