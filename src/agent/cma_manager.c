@@ -95,15 +95,29 @@ static bool read_addresses(uint64_t service, const uint8_t *data, size_t length,
 	return true;
 }
 
-static enum cm_verdict nobody_listens(uint8_t node, uint64_t service)
+/* Ids on two nodes may have the same address and port. On InfiniBand, a lookup carries no GID. */
+static bool came_from(const struct cm_path *path, const struct cma_id *client)
 {
+	const struct route *sent = &client->path.route;
+
+	return sent->link == LINK_IB ? path->route.dlid == sent->slid
+				     : gids_equal(&path->route.dgid, &sent->sgid);
+}
+
+/* `client` has the sender's address and port, or is NULL. */
+static enum cm_verdict nobody_listens(const struct cma_id *client, const struct cm_path *path,
+				      uint64_t service)
+{
+	if (client && came_from(path, client) && redial_elsewhere(client))
+		return CM_BACKLOG_FULL;
 	if (arrival.may_wait) {
 		arrival.waits = true;
 		return CM_BACKLOG_FULL;
 	}
 	/* As in Linux, a listener for another address or family makes it a consumer's refusal. */
 	if (service <= UINT32_MAX &&
-	    cma_port_has_listener(node, cm_service_port_space(service), cm_service_port(service)))
+	    cma_port_has_listener(path->node, cm_service_port_space(service),
+				  cm_service_port(service)))
 		return CM_REFUSED;
 	return CM_NO_LISTENER;
 }
@@ -126,18 +140,19 @@ static enum cm_verdict requested(void *context UNUSED, struct cm_id *connection,
 	union cma_address ends[2];
 	bool addressed = service <= UINT32_MAX && read_addresses(service, request->private_data,
 								 request->private_length, ends);
+	const struct cma_id *client =
+		addressed ? cma_requester(port_space, &ends[1], &ends[0]) : NULL;
 	enum cm_verdict verdict = CM_TAKEN;
 
 	if (addressed && may_ask_for(node, &ends[0]))
 		listener = cma_listener_on(node, port_space, &ends[0]);
 	if (!listener)
-		verdict = nobody_listens(node, service);
+		verdict = nobody_listens(client, cm_id_path(connection), service);
 	/* In RDMA_PS_IB, a listener may leave the type open. */
 	else if (listener->qp_type && listener->qp_type != cm_id_qp_type(connection))
 		verdict = CM_REFUSED;
 	if (addressed && (verdict == CM_NO_LISTENER || verdict == CM_REFUSED))
-		cma_note_missed(cma_requester(port_space, &ends[1], &ends[0]), node, port_space,
-				&ends[0],
+		cma_note_missed(client, node, port_space, &ends[0],
 				cma_infiniband_operations.rejection_symptom(
 					cm_id_qp_type(connection), verdict == CM_REFUSED));
 	if (!listener || verdict != CM_TAKEN)
@@ -185,6 +200,7 @@ static void happened(void *context UNUSED, struct cm_id *connection, const struc
 		return;
 	/* Any news of a request means that its sender no longer waits. */
 	id->awaits_answer_since = 0;
+	redial_forget(id);
 	if (event.event == CMA_EVENT_DISCONNECTED)
 		id->state = CMA_DISCONNECTED;
 	if (news->type == CM_EVENT_REPLY) {

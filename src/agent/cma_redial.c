@@ -31,8 +31,6 @@ static void send_again(struct timer *timer)
 
 void redial_remember(struct cma_id *id, const struct rdma_ucm_conn_param *parameters)
 {
-	if (!node_reaches_by_network(cma_device(id), &id->path.route.dgid))
-		return;
 	id->redial = malloc(sizeof(*id->redial));
 	if (id->redial)
 		*id->redial = (struct redial){
@@ -44,10 +42,21 @@ bool redial_later(struct cma_id *id)
 {
 	uint64_t now = clock_now();
 
-	if (!id->redial || now > id->redial->first_sent + PATIENCE ||
-	    now > id->redial->last_sent + PROMPT)
+	if (!id->redial || !node_reaches_by_network(cma_device(id), &id->path.route.dgid) ||
+	    now > id->redial->first_sent + PATIENCE || now > id->redial->last_sent + PROMPT)
 		return false;
 	timer_set(&id->redial->timer, now + PAUSE);
+	return true;
+}
+
+bool redial_elsewhere(const struct cma_id *id)
+{
+	struct cma_id aimed = *id;
+
+	cma_aim(&aimed);
+	if (!id->redial || gids_equal(&aimed.path.route.dgid, &id->path.route.dgid))
+		return false;
+	timer_set(&id->redial->timer, clock_now());
 	return true;
 }
 

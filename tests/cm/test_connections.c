@@ -30,7 +30,7 @@ static void requests_beyond_the_backlog_get_in_later(UNUSED void **state)
 			REJECT_BY_CONSUMER);
 }
 
-static void a_request_waits_a_moment_for_its_listener(UNUSED void **state)
+static void connect_before_listening(const char *from, const char *to)
 {
 	struct rdma_cm_id *other = listen_on(NODE_2, RDMA_PS_TCP, 1);
 	struct rdma_cm_id *late = id_open(channel_open(), RDMA_PS_TCP);
@@ -38,13 +38,27 @@ static void a_request_waits_a_moment_for_its_listener(UNUSED void **state)
 	struct rdma_cm_id *client;
 
 	id_create_qp(follower);
-	assert_int_equal(rdma_bind_addr(late, address(NODE_2, 0)), 0);
-	client = send_request(NODE_2, late);
+	assert_int_equal(rdma_bind_addr(late, address(to, 0)), 0);
+	client = resolve_to(from, to, port_of(late), RDMA_PS_TCP);
+	id_create_qp(client);
+	assert_ptr_not_equal(client->verbs, late->verbs);
+	assert_int_equal(rdma_connect(client, NULL), 0);
 	/* Once a later request has arrived, so has the first. */
 	assert_int_equal(rdma_connect(follower, NULL), 0);
 	wait_readable(other->channel->fd);
 	assert_int_equal(rdma_listen(late, 1), 0);
-	establish(late, client);
+	expect_delivery(client->qp, establish(late, client)->qp);
+}
+
+static void a_request_waits_a_moment_for_its_listener(UNUSED void **state)
+{
+	connect_before_listening(NODE_1, NODE_2);
+}
+
+/* ::1 names no node, so the request first goes to the caller's own. */
+static void a_waiting_request_follows_its_listener_to_another_node(UNUSED void **state)
+{
+	connect_before_listening("::ffff:" NODE_2, "::1");
 }
 
 static void a_connection_outlives_its_listener(UNUSED void **state)
@@ -215,6 +229,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(requests_beyond_the_backlog_get_in_later),
 		TEST(a_request_waits_a_moment_for_its_listener),
+		TEST(a_waiting_request_follows_its_listener_to_another_node),
 		TEST(a_connection_outlives_its_listener),
 		TEST(synchronous_calls_return_when_connected),
 		TEST(a_synchronous_connect_to_nobody_is_refused),
