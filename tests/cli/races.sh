@@ -22,12 +22,13 @@ passes_plainly() {
 
 # check_race EXAMPLE DISTURBANCE ID|- [ARGUMENT]
 check_race() {
-	local program=$SOFTHCA_BUILD/examples/$1 log=$TMP/$1.log report=$TMP/$1.jsonl
+	local program=$SOFTHCA_BUILD/examples/$1 log=$TMP/$1.log report=$TMP/$1.jsonl status=0
 	passes_plainly "${program}_broken" "${@:4}"
 	"$SOFTHCA" shake -n "$seeds" --report "$report" "${program}_fixed" "${@:4}" 2>"$log" ||
 		fail "$1_fixed: $(<"$log")"
 	expect_healthy "$report"
-	expect_status 1 "$SOFTHCA" shake -n 10 --report "$report" "${program}_broken" "${@:4}" 2>"$log"
+	"$SOFTHCA" shake -n 10 --report "$report" "${program}_broken" "${@:4}" 2>"$log" || status=$?
+	((status == 1)) || fail "shaking $1_broken gave status $status, not 1: $(<"$log")"
 	expect_match "(exposed by|together with) $2:" "$log"
 	expect_match "run --private --shake --seed [0-9]+ .*$1_broken" "$log"
 	if [[ $3 != - ]]; then
