@@ -14,14 +14,17 @@ enum {
 
 #define SHORT_HOLD MILLISECOND
 
-/* In milliseconds. What a request waits is short beside what its effect must outlast. */
+/*
+ * In milliseconds. What a request waits is short beside what its effect must outlast. Arming waits
+ * for a completion, so it outlasts all that may hold one back.
+ */
 static const struct {
 	uint8_t least;
 	uint8_t most;
 } long_holds[DISTURBANCE_COUNT] = {
 	[DISTURB_HELD_ACK] = { 12, 20 },  [DISTURB_LOST_ACK] = { 20, 20 },
 	[DISTURB_LATE_READ] = { 2, 6 },	  [DISTURB_LATE_WRITE] = { 8, 14 },
-	[DISTURB_LATE_ARM] = { 20, 20 },  [DISTURB_SLOW_RTR] = { 20, 20 },
+	[DISTURB_LATE_ARM] = { 50, 50 },  [DISTURB_SLOW_RTR] = { 20, 20 },
 	[DISTURB_SLOW_RECV] = { 15, 20 }, [DISTURB_LATE_CM] = { 1, 20 },
 };
 
@@ -49,7 +52,7 @@ uint64_t shake_delay(struct shake_memory *memory, const struct process *process,
 		return least + dice % (most - least + 1);
 	}
 	return disturbance != DISTURB_LOST_ACK && repeat_is_held(repeats, dice)
-		       ? SHORT_HOLD * most / (20 * MILLISECOND)
+		       ? min_u64(SHORT_HOLD, SHORT_HOLD * most / (20 * MILLISECOND))
 		       : 0;
 }
 
