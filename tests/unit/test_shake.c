@@ -1,12 +1,6 @@
 /* How the lengths of shaking's delays compare. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "adapter/shake.h"
+#include "support/check.h"
 
 static uint64_t first_delay(uint64_t seed, enum disturbance disturbance)
 {
