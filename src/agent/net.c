@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "agent/work.h"
+#include "doctor/threads.h"
 #include "link/window.h"
 #include "os/sys.h"
 #include "progress/inbound.h"
@@ -19,6 +20,8 @@
 #define RETRY_PAUSE (50 * MICROSECOND)
 /* What stays locked this long has a stopped holder. Packets for it are lost, and others go on. */
 #define PATIENCE (20 * MILLISECOND)
+/* A holder that only waits for a core gets longer. */
+#define LONGEST_PATIENCE SECOND
 /* A path with waiters and no answers for this long has a silent QP, which must not block it. */
 #define SILENCE (10 * MILLISECOND)
 
@@ -41,8 +44,9 @@ struct attachment {
 	struct socket_watch sockets[NET_ADDRESSES];
 	struct timer timer;
 	uint32_t polls_seen;
-	/* Since when packets have had to wait, or 0. */
+	/* Since when packets have had to wait, or 0; and for which worker, if that is known. */
 	uint64_t blocked_since;
+	uint32_t blocked_by;
 	struct {
 		uint32_t acknowledgements;
 		uint64_t heard_at;
@@ -82,6 +86,13 @@ static bool read_soon(const struct udp_port *port, unsigned int address, struct 
 	return true;
 }
 
+static bool waits_on(const struct attachment *attachment, uint32_t worker, uint64_t now)
+{
+	uint64_t waited = attachment->blocked_since ? now - attachment->blocked_since : 0;
+
+	return waited < PATIENCE || (waited < LONGEST_PATIENCE && worker_is_runnable(worker));
+}
+
 static bool drain(struct attachment *attachment, struct inbox *inbox, bool patient)
 {
 	const struct udp_port *port = &attachment->port;
@@ -95,7 +106,12 @@ static bool drain(struct attachment *attachment, struct inbox *inbox, bool patie
 			open &= ~(1U << address);
 		if (inbound_deliver(work_crank(), port, inbox))
 			continue;
-		if (patient)
+		/*
+		 * Asked before and after the attempt, since the holder may be just letting go. Only
+		 * the shared inbox is sure to be looked at again.
+		 */
+		if (patient || (inbox == &port->net->inbox &&
+				waits_on(attachment, work_crank()->in_the_way, clock_now())))
 			return false;
 		atomic_fetch_add(&port->node->receive_discards, 1);
 		store_relaxed(&inbox->length, 0);
@@ -107,14 +123,18 @@ static bool drain(struct attachment *attachment, struct inbox *inbox, bool patie
 static bool receive(struct attachment *attachment, uint64_t now)
 {
 	struct net *net = attachment->port.net;
-	bool patient = !attachment->blocked_since || now - attachment->blocked_since < PATIENCE;
-	bool locked = lock_try(&net->lock, work_crank()->io.number);
+	struct crank *crank = work_crank();
+	bool patient = waits_on(attachment, attachment->blocked_by, now);
+	bool locked = lock_try(&net->lock, crank->io.number);
+
+	crank->in_the_way = locked ? 0 : lock_holder(&net->lock);
 	bool finished = (locked || !patient) &&
 			drain(attachment, locked ? &net->inbox : &attachment->inbox, patient);
 
 	if (locked)
 		lock_drop(&net->lock);
-	inbound_pay(work_crank(), net);
+	inbound_pay(crank, net);
+	attachment->blocked_by = crank->in_the_way;
 	if (locked && finished)
 		attachment->blocked_since = 0;
 	else if (!attachment->blocked_since)

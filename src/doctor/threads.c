@@ -65,6 +65,15 @@ static bool read_task_file(int pid, int32_t thread, const char *name, char *text
 	return length > 0;
 }
 
+bool worker_is_runnable(uint32_t slot)
+{
+	const struct worker *worker = &fabric->workers[slot % MAX_WORKERS];
+	const struct process *process = worker_process(worker);
+
+	return process && process->agent_view_pid == process->pid &&
+	       task_state(process->pid, worker->thread) == 'R';
+}
+
 bool process_is_stopped(const struct process *process, uint64_t now)
 {
 	struct survey *survey = &surveys[process->object.slot];

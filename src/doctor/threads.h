@@ -20,6 +20,8 @@ struct sleeper {
 
 /* The process of a worker, or NULL if the slot is free, the agent's, or a dead process's. */
 const struct process *worker_process(const struct worker *worker);
+/* Whether the thread in this slot runs, or would if it had a core. False if that is not known. */
+bool worker_is_runnable(uint32_t slot);
 
 /* By a signal or a debugger. */
 bool process_is_stopped(const struct process *process, uint64_t now);

@@ -26,6 +26,8 @@ struct crank {
 	uint64_t resume_at;
 	/* The agent's only: the QP whose turn it is at its path's window. */
 	const struct qp *first_in_line;
+	/* The worker whose lock has last kept a packet from a network waiting, or 0. */
+	uint32_t in_the_way;
 	/* Set while copies are put off; see progress/gather.h. */
 	struct gather *gather;
 	/* NET_BATCH_BYTES, mapped when first needed. */

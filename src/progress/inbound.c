@@ -100,6 +100,12 @@ static bool is_one_sided(const struct packet *packet)
 	       !(packet->flags & PACKET_IMMEDIATE);
 }
 
+static enum verdict wait_for(struct delivery *delivery, const struct lock *lock)
+{
+	delivery->crank->in_the_way = lock_holder(lock);
+	return VERDICT_LATER;
+}
+
 static enum verdict take_request(struct delivery *delivery, struct qp *qp)
 {
 	struct packet *packet = &delivery->arrival.packet;
@@ -108,7 +114,7 @@ static enum verdict take_request(struct delivery *delivery, struct qp *qp)
 	uint32_t mark = io_mark(io);
 
 	if (!turn_take_receiver(&turn, qp, packet->dest_qpn))
-		return VERDICT_LATER;
+		return wait_for(delivery, &qp->responder.lock);
 	if (delivery->inbox && packet->psn == qp->responder.expected_psn)
 		udp_extend(delivery->port, delivery->inbox, &delivery->arrival);
 	if (delivery->inbox && crank_is_agent(delivery->crank) && !is_one_sided(packet) &&
@@ -137,7 +143,7 @@ static enum verdict take_response(struct delivery *delivery, struct qp *qp)
 	uint32_t mark = io_mark(io);
 
 	if (!lock_try(&qp->requester.lock, io->number))
-		return VERDICT_LATER;
+		return wait_for(delivery, &qp->requester.lock);
 	if (qp_is_open(qp) && qp->qpn == packet->dest_qpn) {
 		if (delivery->inbox && packet->psn == qp->requester.unacknowledged_psn)
 			udp_extend(delivery->port, delivery->inbox, &delivery->arrival);
@@ -313,8 +319,7 @@ OUT_OF_LINE void inbound_pay(struct crank *crank, struct net *net)
 {
 	bool is_agent = crank_is_agent(crank);
 
-	/* If a process took over the agent's debt, the agent might send the reply before it paid.
-	 */
+	/* If a process took over the agent's debt, the agent might send the reply first. */
 	if (load_acquire(&net->owing) && (is_agent || !load_acquire(&net->agent_acknowledges)))
 		pay(crank, net);
 	if (is_agent)

@@ -5,8 +5,10 @@
  */
 #include <arpa/inet.h>
 #include <byteswap.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/time.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -311,6 +313,33 @@ static void traffic_arrives_whole(UNUSED void **state)
 	peer_barrier(&other);
 }
 
+static volatile sig_atomic_t delays;
+
+/* To the agent, this looks like a thread that waits for a core. */
+static void delay(UNUSED int number)
+{
+	for (double end = seconds_now() + 0.04; seconds_now() < end;)
+		;
+	delays++;
+}
+
+/* With no timeout, a lost ACK is never made up for. Most delays fall inside ibv_post_send. */
+static void a_delayed_poster_loses_no_ack(UNUSED void **state)
+{
+	struct endpoint *side = open_side(IBV_QPT_RC, sends ? ENDLESS_SILENCE : NONE, false);
+
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = delay, .sa_flags = SA_RESTART },
+		  NULL);
+	peer_barrier(&other);
+	for (int round = 0; sends && round < ROUNDS; round++) {
+		setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 5 + 2 * round },
+			  NULL);
+		while (delays == round)
+			perform(side, make_request(side, IBV_WR_RDMA_WRITE, 8));
+	}
+	peer_barrier(&other);
+}
+
 static void meet(const char *path)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -342,5 +371,6 @@ int main(int count, char **arguments)
 	return RUN_ISOLATED_CASES(each_side_says_what_it_sees, plain) ||
 	       RUN_ISOLATED(endless_waits_are_stalls_until_they_end) ||
 	       RUN_ISOLATED(a_peer_that_is_ready_in_time_is_healthy) ||
-	       RUN_ISOLATED(junk_is_only_a_note) || RUN_ISOLATED(management_is_not_served);
+	       RUN_ISOLATED(junk_is_only_a_note) || RUN_ISOLATED(management_is_not_served) ||
+	       RUN_ISOLATED(a_delayed_poster_loses_no_ack);
 }
