@@ -19,6 +19,7 @@
 
 enum {
 	PLAIN_RUNS = 3,
+	MOST_SECOND_CHANCES = 3,
 	LEAST_REPLAYS = 2,
 	MOST_REPLAYS = 10,
 	/* A rerun of a hang has hung again when it takes this many times as long as a pass. */
@@ -73,11 +74,14 @@ static bool blame_nothing(struct inquiry *inquiry)
 	return 2 * failures > runs;
 }
 
-static bool blame(struct inquiry *inquiry, uint32_t set)
+static bool is_enough(struct inquiry *inquiry, uint32_t set)
 {
-	if ((set & inquiry->plan.disturbances) != set ||
-	    (set != inquiry->plan.disturbances && !fails_with(inquiry, set)))
-		return false;
+	return (set & inquiry->plan.disturbances) == set &&
+	       (set == inquiry->plan.disturbances || fails_with(inquiry, set));
+}
+
+static void blame(uint32_t set)
+{
 	const char *lead = "exposed by";
 
 	for (enum disturbance one = 0; one < DISTURBANCE_COUNT; one++) {
@@ -86,35 +90,57 @@ static bool blame(struct inquiry *inquiry, uint32_t set)
 		say("%s %s: %s", lead, disturbance_name(one), disturbance_effect(one));
 		lead = "  together with";
 	}
-	return true;
 }
 
-static bool blame_each_alone(struct inquiry *inquiry)
+static bool blame_each_alone(struct inquiry *inquiry, uint32_t suspects)
 {
 	uint64_t end = clock_now() + STEP_BUDGET;
 	bool found = false;
 
 	for (enum disturbance one = 0; one < DISTURBANCE_COUNT && !(found && clock_now() >= end);
-	     one++)
-		found |= blame(inquiry, DISTURBANCE_BIT(one));
+	     one++) {
+		if (!(suspects & DISTURBANCE_BIT(one)) || !is_enough(inquiry, DISTURBANCE_BIT(one)))
+			continue;
+		blame(DISTURBANCE_BIT(one));
+		found = true;
+	}
 	return found;
+}
+
+/* One of the two may be enough, and have passed alone only by chance. */
+static void blame_half_or_both(struct inquiry *inquiry, uint32_t pair)
+{
+	uint64_t end = clock_now() + STEP_BUDGET;
+	unsigned int chances = 0;
+
+	do {
+		if (blame_each_alone(inquiry, pair))
+			return;
+	} while (++chances < MOST_SECOND_CHANCES && clock_now() < end);
+	blame(pair);
 }
 
 static bool blame_a_pair(struct inquiry *inquiry)
 {
 	uint64_t end = clock_now() + PAIRS_BUDGET;
 
-	for (enum disturbance one = 0; one < DISTURBANCE_COUNT; one++)
-		for (enum disturbance other = 0; other < one && clock_now() < end; other++)
-			if (blame(inquiry, DISTURBANCE_BIT(one) | DISTURBANCE_BIT(other)))
+	for (enum disturbance one = 0; one < DISTURBANCE_COUNT; one++) {
+		for (enum disturbance other = 0; other < one && clock_now() < end; other++) {
+			uint32_t pair = DISTURBANCE_BIT(one) | DISTURBANCE_BIT(other);
+
+			if (is_enough(inquiry, pair)) {
+				blame_half_or_both(inquiry, pair);
 				return true;
+			}
+		}
+	}
 	return false;
 }
 
 void inquiry_find_cause(struct inquiry *inquiry)
 {
-	if (blame_nothing(inquiry) || blame_each_alone(inquiry) || blame_a_pair(inquiry) ||
-	    inquiry->error)
+	if (blame_nothing(inquiry) || blame_each_alone(inquiry, inquiry->plan.disturbances) ||
+	    blame_a_pair(inquiry) || inquiry->error)
 		return;
 	say("no disturbance exposed it alone; the run had %s",
 	    mischief_name_disturbances(inquiry->plan.disturbances, ",").text);

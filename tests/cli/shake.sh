@@ -44,6 +44,18 @@ two_disturbances_are_blamed_together() {
 	expect_match 'together with late-read' log
 }
 
+a_cause_that_passes_once_is_still_blamed_alone() {
+	shake 1 sh -c 'case $SOFTHCA_SHAKE in
+		late-read) mkdir passed_once ;;
+		*late-read*) exit 1 ;;
+		esac'
+	[[ -d passed_once ]] || fail "late-read was not tried alone: $(<log)"
+	expect_match 'exposed by late-read' log
+	if grep 'together with' log; then
+		fail "late-read is enough"
+	fi
+}
+
 a_plain_failure_blames_no_disturbance() {
 	shake 1 false
 	expect_match 'fails without shaking too' log
@@ -110,6 +122,7 @@ mistakes_are_not_failures() {
 each_run_has_its_seed_fabric_and_input
 the_first_failure_is_shown_and_its_replay_works
 two_disturbances_are_blamed_together
+a_cause_that_passes_once_is_still_blamed_alone
 a_plain_failure_blames_no_disturbance
 an_error_finding_fails_a_run_unless_allowed
 nothing_outlives_a_run
