@@ -31,6 +31,22 @@ for command in run shake; do
 	expect_match '^kept$' old
 done
 
+# Nor does a link to a file that is yet to be made hide it.
+mkdir folder
+ln -s ../new folder/link
+ln -s "$TMP/folder/link" far
+for name in folder/link far folder/../new; do
+	expect_status 125 attempt run --report "$name" --junit new true
+	expect_match 'both name the file' err
+	expect_status 125 attempt run --report new --junit "$name" true
+	expect_match 'both name the file' err
+done
+# The check makes and removes no file, which another run could have opened meanwhile.
+touch -d @0 folder
+expect_status 125 attempt run --report folder/new --pcap ./script true
+[[ $(stat -c %Y folder) == 0 ]] || fail "a refused run changed the folder"
+attempt run --report folder/twin --junit twin true
+
 # The files of an earlier run are replaced, whatever their mode, and a device can take both.
 for _ in first second; do
 	expect_status 1 attempt run --report report --pcap capture ./binary

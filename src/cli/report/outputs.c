@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "cli/report/capture.h"
@@ -82,18 +84,41 @@ static int check_replaceable(const struct output_kind *kind, const char *path,
 			  kind->option, path, kind->noun);
 }
 
+/* Finds the folder in which opening `path` would make a file, and that file's name. */
+static bool find_place(const char *path, struct stat *folder, char name[PATH_MAX])
+{
+	char target[PATH_MAX];
+
+	snprintf(name, PATH_MAX, "%s", path);
+	for (int links = 0; links < MAXSYMLINKS; links++) {
+		char *base = basename(name);
+		ssize_t length = readlink(name, target, sizeof(target) - 1);
+
+		if (length < 0)
+			break;
+		base = *target == '/' ? name : base;
+		snprintf(base, name + PATH_MAX - base, "%.*s", (int)length, target);
+	}
+	snprintf(target, sizeof(target), "%s", name);
+	const char *base = basename(name);
+
+	target[base - name] = '\0';
+	memmove(name, base, strlen(base) + 1);
+	return !stat(*target ? target : ".", folder);
+}
+
+/* It makes no file to compare them by: another run may be opening the same one. */
 static bool share_file(const char *path, const char *other_path)
 {
+	char name[PATH_MAX];
+	char other_name[PATH_MAX];
 	struct stat one;
 	struct stat other;
-	/* Two names can be compared only once the file exists. */
-	bool made = !mknod(path, S_IFREG | 0666, 0);
-	bool shared = !stat(path, &one) && !stat(other_path, &other) &&
-		      is_same_file(&one, &other) && !S_ISCHR(one.st_mode);
 
-	if (made)
-		unlink(path);
-	return shared;
+	if (!stat(path, &one) && !stat(other_path, &other))
+		return is_same_file(&one, &other) && !S_ISCHR(one.st_mode);
+	return find_place(path, &one, name) && find_place(other_path, &other, other_name) &&
+	       is_same_file(&one, &other) && !strcmp(name, other_name);
 }
 
 int outputs_check(const struct options *options, struct reason *reason)
