@@ -66,7 +66,12 @@ gate 3 run --expect-traffic sh -c "$lose_agent" "$GATED"
 expect_findings '.evidence.reached' '["unknown"]'
 gate 3 run --deny object-busy sh -c "$lose_agent" "$GATED"
 expect_findings '.id' '["evidence-lost"]'
-gate 0 run --deny object-busy --allow evidence-lost sh -c "$lose_agent" "$GATED"
+gate 3 run --strict sh -c "$lose_agent" "$GATED"
+expect_findings '.id' '["evidence-lost"]'
+gate 1 shake sh -c "$lose_agent" "$GATED"
+expect_findings '.id' '["evidence-lost"]'
+gate 0 run --strict --deny object-busy --allow evidence-lost sh -c "$lose_agent" "$GATED"
+gate 0 run sh -c "$lose_agent" "$GATED"
 
 # Three WRITEs with 1,000 bytes and 40 of headers and ICRC, and their ACKs.
 for inner in '' '--node=1,2' --private; do

@@ -97,7 +97,8 @@ static bool conclude(const struct options *options, struct membership *membershi
 		diagnose_lost_findings(&finding, membership->finished.findings_lost);
 		report_add_error(membership->report, &finding);
 	}
-	if (membership->lost_last_word && options->denied.count) {
+	if (membership->lost_last_word &&
+	    (options->strict || options->denied.count || options->is_trial)) {
 		diagnose_lost_agent(&finding);
 		report_add_error(membership->report, &finding);
 	}

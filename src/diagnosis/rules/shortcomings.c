@@ -68,7 +68,8 @@ void diagnose_lost_findings(struct finding *finding, uint64_t lost)
 void diagnose_lost_agent(struct finding *finding)
 {
 	finding_start(finding, FINDING_EVIDENCE_LOST);
-	APPEND(finding->message, "findings may be missing, and among them one that is denied");
+	APPEND(finding->message,
+	       "findings may be missing, and among them one that would fail the run");
 	APPEND(finding->because, AGENT_LOST);
 	APPEND(finding->fix, KEEP_AGENT);
 }
