@@ -3,17 +3,13 @@
 
 #include "cli/fabrics/fabric.h"
 #include "cli/launch/environment.h"
+#include "os/quote.h"
 
 static void print_export(const struct variable *variable)
 {
-	printf("export %s='", variable->name);
-	for (const char *at = variable->value; *at; at++) {
-		if (*at == '\'')
-			fputs("'\\''", stdout);
-		else
-			putchar(*at);
-	}
-	puts("'");
+	printf("export %s=", variable->name);
+	quote_for_shell(stdout, variable->value);
+	putchar('\n');
 }
 
 static int env_main(const struct options *options)

@@ -99,7 +99,6 @@ int fexecve(int fd, char *const argv[], char *const envp[])
 	return launch_program(&launch, envp);
 }
 
-#if __GLIBC_PREREQ(2, 34)
 HIDES(execveat);
 
 static int start_in_folder(const struct launch *launch, char *const *environment)
@@ -118,4 +117,3 @@ int execveat(int fd, const char *path, char *const argv[], char *const envp[], i
 
 	return launch_program(&launch, envp);
 }
-#endif

@@ -10,19 +10,15 @@
 
 #include "exec/variables.h"
 #include "os/next.h"
+#include "os/quote.h"
 
 HIDES(system);
 HIDES(popen);
 
 static void put_word(FILE *stream, const char *text)
 {
-	fputs(" '", stream);
-	for (; *text; text++)
-		if (*text == '\'')
-			fputs("'\\''", stream);
-		else
-			fputc(*text, stream);
-	fputc('\'', stream);
+	fputc(' ', stream);
+	quote_for_shell(stream, text);
 }
 
 static bool is_given(const struct amendment *amendment, const char *entry)

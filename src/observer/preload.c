@@ -10,7 +10,7 @@ const struct preload preload = {
 	.name = OBSERVER_LIBRARY,
 	.precedes = ADAPTER_LIBRARY,
 	.variables = (const char *const[]){ JOURNAL_LINKS_VARIABLE, JOURNAL_VARIABLE,
-					    "SOFTHCA_LEFTOVERS", NULL },
+					    LEFTOVERS_VARIABLE, NULL },
 };
 
 void preload_announce(char *const *environment, const char *path)

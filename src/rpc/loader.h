@@ -13,6 +13,8 @@
 #define ASAN_OPTION ASAN_OPTION_NAME "=0"
 /* A program that is started with this set gets neither library. */
 #define LEAVE_VARIABLE "SOFTHCA_LEAVE"
+/* A command around this one wants to hear what was never destroyed. */
+#define LEFTOVERS_VARIABLE "SOFTHCA_LEFTOVERS"
 
 /* For a list with colons. */
 static inline bool list_holds(const char *list, const char *entry)

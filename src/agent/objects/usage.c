@@ -50,9 +50,9 @@ static void credit_run(struct run *run, void *context)
 static void credit_runs(struct credit *credit)
 {
 	const struct object *object = credit->record->object;
-	const struct process *process = &fabric->processes[object->process];
+	const struct process *process = object_process(object);
 
-	if (process->object.generation != object->process_generation || process->is_driver)
+	if (!process || process->is_driver)
 		return;
 	runs_rewind();
 	runs_visit(object->process, credit_run, credit);

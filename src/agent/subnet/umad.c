@@ -241,8 +241,7 @@ static int read_piece(struct umad *umad, struct file_call *call)
 	size_t from = call->request;
 	struct delivery *delivery;
 
-	STAILQ_FOREACH(delivery, &umad->begun, link)
-	{
+	STAILQ_FOREACH(delivery, &umad->begun, link) {
 		if (delivery->reader == call->descriptor)
 			break;
 	}

@@ -22,12 +22,11 @@ enum {
 static bool page_takes_output(const struct options *options)
 {
 	struct stat page;
-	struct stat output;
 
 	if (is_dash(options->html))
 		return true;
-	return options->html && !stat(options->html, &page) && !fstat(STDOUT_FILENO, &output) &&
-	       is_same_file(&page, &output) && (!S_ISCHR(page.st_mode) || isatty(STDOUT_FILENO));
+	return options->html && !stat(options->html, &page) && is_open_as(&page, STDOUT_FILENO) &&
+	       (!S_ISCHR(page.st_mode) || isatty(STDOUT_FILENO));
 }
 
 /* With the page's name forgotten, as in `--html *.pcap`, a capture stands in its place. */

@@ -41,10 +41,8 @@ bool capture_is_own(const char *start)
 bool capture_is_standard_output(const char *path)
 {
 	struct stat file;
-	struct stat output;
 
-	return !stat(path, &file) && !S_ISCHR(file.st_mode) && !fstat(STDOUT_FILENO, &output) &&
-	       is_same_file(&file, &output);
+	return !stat(path, &file) && !S_ISCHR(file.st_mode) && is_open_as(&file, STDOUT_FILENO);
 }
 
 static size_t build_header(const struct adapters *adapters, uint8_t header[LONGEST_HEADER])

@@ -67,8 +67,8 @@ void console_show_notes(struct console *console)
 
 	console->has_shown_notes = true;
 	STAILQ_FOREACH(telling, &console->kept, link)
-	if (!telling->shown && !is_incidental(telling->finding))
-		show(console, telling);
+		if (!telling->shown && !is_incidental(telling->finding))
+			show(console, telling);
 }
 
 static void tell(struct console *console, struct telling *telling)
@@ -148,8 +148,7 @@ void console_close(struct console *console, const char *where)
 								       : SEVERITY_WARNING;
 	struct telling *telling;
 
-	STAILQ_FOREACH(telling, &console->kept, link)
-	{
+	STAILQ_FOREACH(telling, &console->kept, link) {
 		if (telling->shown_here)
 			sum_up(telling);
 		json_object_put(telling->finding);

@@ -18,8 +18,7 @@
 #include "os/clock.h"
 #include "os/sys.h"
 #include "rpc/directory.h"
-
-#define LEFTOVERS_VARIABLE "SOFTHCA_LEFTOVERS"
+#include "rpc/loader.h"
 
 /* As of the latest revision. */
 struct known_finding {
@@ -248,14 +247,12 @@ static int write_junit(struct report *report, const char *failure)
 
 	if (!stream)
 		return -errno;
-	STAILQ_FOREACH(entry, &report->entries, link)
-	{
+	STAILQ_FOREACH(entry, &report->entries, link) {
 		suite.findings++;
 		suite.errors += entry->severity == SEVERITY_ERROR;
 	}
 	junit_begin(stream, &suite);
-	STAILQ_FOREACH(entry, &report->entries, link)
-	{
+	STAILQ_FOREACH(entry, &report->entries, link) {
 		struct json_object *finding = json_tokener_parse(entry->line ?: "");
 
 		junit_add(stream, finding);

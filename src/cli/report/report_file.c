@@ -23,13 +23,6 @@ struct extent {
 	uint64_t end;
 };
 
-static bool is_open_as(const struct stat *status, int descriptor)
-{
-	struct stat other;
-
-	return !fstat(descriptor, &other) && is_same_file(&other, status);
-}
-
 bool report_file_is_own_output(const char *path)
 {
 	struct stat status;

@@ -10,6 +10,7 @@
 #include "cli/launch/injection.h"
 #include "cli/report/firings.h"
 #include "os/clock.h"
+#include "os/quote.h"
 
 /* A step starts no rerun that it can do without after this long. */
 #define STEP_BUDGET (2 * SECOND)
@@ -196,18 +197,11 @@ static void print_word(const char *word)
 	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 				    "0123456789_-+=%@:,./";
 
-	if (*word && !word[strspn(word, plain)]) {
-		fprintf(stderr, " %s", word);
-		return;
-	}
-	fputs(" '", stderr);
-	for (; *word; word++) {
-		if (*word == '\'')
-			fputs("'\\''", stderr);
-		else
-			fputc(*word, stderr);
-	}
-	fputc('\'', stderr);
+	fputc(' ', stderr);
+	if (*word && !word[strspn(word, plain)])
+		fputs(word, stderr);
+	else
+		quote_for_shell(stderr, word);
 }
 
 static void print_option(const char *name, const char *value)

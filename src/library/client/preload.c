@@ -13,7 +13,7 @@ const struct preload preload = {
 					    "SOFTHCA_LINK", "SOFTHCA_NET", "SOFTHCA_PROFILE",
 					    "SOFTHCA_MTU", "SOFTHCA_NAMES", "SOFTHCA_DEBUG",
 					    "SOFTHCA_RUN", "SOFTHCA_SEED", "SOFTHCA_SHAKE",
-					    "SOFTHCA_FAULTS", "SOFTHCA_LEFTOVERS", NULL },
+					    "SOFTHCA_FAULTS", LEFTOVERS_VARIABLE, NULL },
 };
 
 void preload_announce(char *const *environment, const char *path)

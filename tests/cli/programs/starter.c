@@ -108,10 +108,8 @@ static void replace(char **arguments, char **none)
 		execle(SHELL, "sh", "-c", arguments[2], NULL, none);
 	if (is("fexecve"))
 		fexecve(open(SHELL, O_RDONLY), arguments, none);
-#if __GLIBC_PREREQ(2, 34)
 	if (is("execveat"))
 		execveat(open("/bin", O_PATH), "sh", arguments, none, 0);
-#endif
 }
 
 int main(int argc, char **argv)
