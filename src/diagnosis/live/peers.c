@@ -1,18 +1,20 @@
 #include "diagnosis/live/peers.h"
 
+#include <stdlib.h>
 #include <sys/queue.h>
 
 #include "diagnosis/live/search.h"
+#include "diagnosis/live/table.h"
 #include "diagnosis/rules/mangling.h"
 
 struct connection {
 	LIST_ENTRY(connection) link;
-	bool listed;
+	uint32_t slot;
 };
 
-/* By slot, the queue pairs that have been connected; and by their destination's number. */
-static struct connection connections[MAX_QPS];
-static LIST_HEAD(, connection) destinations[QPN_INDEX_SIZE];
+/* By slot, the queue pairs that have been connected; and by the index of their destination. */
+static struct table connections;
+static LIST_HEAD(, connection) * destinations;
 
 bool is_connected(const struct qp *qp)
 {
@@ -33,33 +35,40 @@ static bool has_local_peer(const struct qp *qp)
 
 static void unlist(struct connection *connection)
 {
-	if (!connection->listed)
-		return;
 	LIST_REMOVE(connection, link);
-	connection->listed = false;
+	table_remove(&connections, connection->slot);
 }
 
 static void list_connection(enum object_kind kind UNUSED, uint32_t slot)
 {
 	uint32_t destination = fabric->qps[slot].attr.dest_qp_num & QPN_MASK;
+	struct connection *connection = table_at(&connections, slot);
 
-	unlist(&connections[slot]);
-	LIST_INSERT_HEAD(&destinations[qpn_index(destination)], &connections[slot], link);
-	connections[slot].listed = true;
+	if (connection)
+		unlist(connection);
+	connection = table_get(&connections, slot, 0, sizeof(*connection));
+	if (!connection)
+		return;
+	connection->slot = slot;
+	LIST_INSERT_HEAD(&destinations[qpn_index(destination)], connection, link);
 }
 
 void peers_forget(void)
 {
-	for (size_t slot = 0; slot < MAX_QPS; slot++)
-		unlist(&connections[slot]);
+	table_clear(&connections);
+	free(destinations);
+	destinations = NULL;
 }
 
 const struct qp *find_connected_to(uint32_t qpn, uint32_t except)
 {
+	destinations = destinations ?: calloc(QPN_INDEX_SIZE, sizeof(*destinations));
+	if (!destinations)
+		return NULL;
 	work_set_drain(&fabric->connected, list_connection);
 	for (struct connection *at = LIST_FIRST(&destinations[qpn_index(qpn)]), *next; at;
 	     at = next) {
-		const struct qp *qp = &fabric->qps[at - connections];
+		const struct qp *qp = &fabric->qps[at->slot];
 
 		next = LIST_NEXT(at, link);
 		if (!has_local_peer(qp))
