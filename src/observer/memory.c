@@ -77,8 +77,7 @@ static struct ibv_mr *made_mr(struct call *call, struct ibv_mr *mr)
 	if (mr && record) {
 		describe_mr(record, mr);
 		record->access = call->entry.arguments[2];
-		record->iova =
-			record->access & IBV_ACCESS_ZERO_BASED ? 0 : call->entry.arguments[3];
+		record->iova = call->entry.arguments[3];
 		record->verb = call->entry.verb;
 		if (record->verb == VERB_ibv_import_mr)
 			record->object.flags = JOURNAL_SHARED;

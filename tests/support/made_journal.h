@@ -17,7 +17,7 @@ struct made_journal {
 	struct journal_header *header;
 	struct journal_port *port;
 	struct journal_object *pd;
-	uint64_t context;
+	struct journal_context *context;
 	uint64_t module;
 	uint32_t sites;
 	/* Its host's monotonic clock, which each call moves on by a microsecond. */
@@ -64,7 +64,7 @@ static inline void *made_object(struct made_journal *made, enum journal_kind kin
 {
 	struct journal_object *object = made_record(made, kind, size);
 
-	object->context = made->context;
+	object->context = made->context ? made->context->object.record.id : 0;
 	object->pd = made->pd ? made->pd->record.id : 0;
 	object->created = made_stamp(made, line);
 	return object;
@@ -101,7 +101,7 @@ static inline void made_open(struct made_journal *made, uint16_t host, int32_t p
 	struct journal_context *context = made_object(made, JOURNAL_CONTEXT, sizeof(*context), 1);
 	struct journal_port *port = made->port = made_record(made, JOURNAL_PORT, sizeof(*port));
 
-	made->context = context->object.record.id;
+	made->context = context;
 	strcpy(context->device, "rxe0");
 	strcpy(port->device, "rxe0");
 	port->number = 1;

@@ -150,6 +150,23 @@ static void key_is_looked_up_at_the_peer(void **state UNUSED)
 	expect(FINDING_OUT_OF_BOUNDS, "2 bytes past");
 }
 
+static void a_zero_based_region_starts_at_0(void **state UNUSED)
+{
+	made_mr(&hosts[1], 7, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_ZERO_BASED);
+	send_from(0, IBV_WR_RDMA_WRITE, IBV_WC_REM_ACCESS_ERR);
+	explain(2);
+	expect(FINDING_OUT_OF_BOUNDS, "from the iova");
+}
+
+static void on_a_connectx_it_starts_at_its_address(void **state UNUSED)
+{
+	hosts[1].context->attr.vendor_id = 0x02c9;
+	made_mr(&hosts[1], 7, IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_ZERO_BASED);
+	send_from(0, IBV_WR_RDMA_WRITE, IBV_WC_REM_ACCESS_ERR);
+	explain(2);
+	expect(FINDING_OUT_OF_BOUNDS, "2 bytes past");
+}
+
 static void one_end_gives_suspects_and_the_missing_host(void **state UNUSED)
 {
 	send_from(0, IBV_WR_SEND, IBV_WC_RETRY_EXC_ERR);
@@ -208,6 +225,8 @@ int main(void)
 		TEST(peer_that_ends_later_leaves_the_network),
 		TEST(chain_of_failures_names_the_first_death),
 		TEST(key_is_looked_up_at_the_peer),
+		TEST(a_zero_based_region_starts_at_0),
+		TEST(on_a_connectx_it_starts_at_its_address),
 		TEST(one_end_gives_suspects_and_the_missing_host),
 		TEST(a_hang_with_one_end_in_view_gives_suspects),
 		TEST(short_and_newer_journals_get_a_message),

@@ -14,6 +14,17 @@ enum {
 	REREG_FORMER_KEYS = 5,
 };
 
+/* A ConnectX ignores IBV_ACCESS_ZERO_BASED. */
+static uint64_t iova_of(const struct journal *journal, const struct journal_mr *mr)
+{
+	if (!(mr->access & IBV_ACCESS_ZERO_BASED))
+		return mr->iova;
+	const struct journal_context *context =
+		journal_find(journal, JOURNAL_CONTEXT, mr->object.context);
+
+	return context && journal_is_connectx(context) ? mr->iova : 0;
+}
+
 static struct region_facts describe(const struct journal *journal,
 				    const struct journal_object *object)
 {
@@ -35,7 +46,7 @@ static struct region_facts describe(const struct journal *journal,
 		facts.lkey = mr->lkey;
 		facts.rkey = mr->rkey;
 		facts.access = mr->access;
-		facts.iova = mr->iova;
+		facts.iova = iova_of(journal, mr);
 		facts.address = mr->address;
 		facts.length = mr->length;
 		return facts;
@@ -111,7 +122,7 @@ static void find_regions(struct denial *denial, const struct journal_end *owner)
 	for (size_t back = 1; back <= min_u64(mrs->count, MOST_SEARCHED); back++) {
 		const struct journal_mr *mr = mrs->records[mrs->count - back];
 		uint32_t key = denial->place == DENIED_AT_RESPONDER ? mr->rkey : mr->lkey;
-		uint64_t offset = use->address - mr->iova;
+		uint64_t offset = use->address - iova_of(journal, mr);
 
 		if (mr->lkey == use->key || mr->rkey == use->key) {
 			if (!denial->region.exists || mr->object.pd == pd_id)

@@ -77,6 +77,12 @@ const struct journal_completion *journal_completion_at(const struct journal_cq *
 /* It has the words that were resolved into the journal, if there are any. */
 struct site journal_site_of(const struct journal *journal, uint32_t number);
 
+/* By Mellanox's vendor id. */
+static inline bool journal_is_connectx(const struct journal_context *context)
+{
+	return context->attr.vendor_id == 0x02c9;
+}
+
 static inline bool journal_has_ended(const struct journal *journal)
 {
 	return journal->header.ending != JOURNAL_NOT_ENDED;

@@ -14,10 +14,6 @@
 #include "card/checks/users.h"
 #include "diagnosis/journal/verbs.h"
 
-enum {
-	VENDOR_MELLANOX = 0x02c9
-};
-
 /* The arguments of a refused post. */
 enum {
 	POST_OUTSTANDING = 1,
@@ -76,7 +72,7 @@ static struct port_view view_of(const struct recheck *check, const struct journa
 					.gid_tbl_len = (int)port->gid_tbl_len,
 					.pkey_tbl_len = port->pkey_tbl_len };
 	return (struct port_view){ link_of(port), &check->context->attr, attr,
-				   check->context->attr.vendor_id == VENDOR_MELLANOX };
+				   journal_is_connectx(check->context) };
 }
 
 /* False if the entry may be one of those for which the journal had no room. */

@@ -46,7 +46,7 @@ struct journal_mr {
 	struct journal_object object;
 	uint64_t address;
 	uint64_t length;
-	/* What requests call its first byte. */
+	/* What requests call its first byte, unless the device heeds IBV_ACCESS_ZERO_BASED. */
 	uint64_t iova;
 	uint32_t lkey;
 	uint32_t rkey;
