@@ -2,6 +2,7 @@
 """pauses.py FOLDER: writes captures with pauses, ECN marks and CNPs, and prints what each gives.
 
 A line is "FILE FINDINGS". A finding is ID/PRIORITY/PORT/FLOWS, with the last byte of the port.
+FOLDER/many/storms has more storms than findings are kept.
 """
 import struct
 import sys
@@ -17,7 +18,7 @@ Records = list[Record]
 
 
 def mac(host: int) -> bytes:
-    return bytes([2, 0, 0, 0, 0, host])
+    return b"\2" + host.to_bytes(5, "big")
 
 
 def wire(capture: Capture, dscp: int = 26, pcp: int = 0, ecn: int = ECN_CAPABLE) -> Records:
@@ -37,6 +38,19 @@ def pause(times: range, priority: int | None = 3, port: int = SERVER,
     return [Record(time * 1000, ETHERNET, frame.ljust(60, b"\0")) for time in times]
 
 
+def many_storms(count: int) -> Records:
+    """Each port holds up one flow, which times out twice."""
+    records = []
+    for i in range(count):
+        ends = {CLIENT: mac(CLIENT), SERVER: mac(0x1000 + i)}
+        flow = [packet._replace(qpn=packet.qpn + i, psn=packet.psn + 999 * i)
+                for packet in exchange(1) + [request(1000 + 9000 * n, PSN + 1) for n in range(3)]]
+        records += [one._replace(data=ends[sent.destination] + ends[sent.source] + one.data[12:])
+                    for sent, one in zip(flow, wire(flow))]
+        records += pause(range(900, 20000, 3000), port=0x1000 + i)
+    return records
+
+
 def stories() -> Iterator[tuple[str, str, Records]]:
     storm, gone = range(900, 600000, 3000), "peer-gone///"
     stuck = exchange(3) + retries(PSN + 3)
@@ -50,6 +64,10 @@ def stories() -> Iterator[tuple[str, str, Records]]:
     yield "only-pauses", "pause-storm/3/02/0", pause(storm)
     yield "recovers", "pause-storm/3/02/1", pause(range(900, 2 * TIMEOUT, 3000)) + wire(
         exchange(3) + retries(PSN + 3, 3) + [answer(2 * TIMEOUT + 1020, PSN + 3, msn=4)])
+    for name, port in ("host", SERVER), ("switch", SWITCH):
+        crowd = [one for i in range(40000) for one in pause(range(i, i + 1), 3, 0x1000 + i, 100)]
+        yield f"{name}-after-many-ports", f"pause-storm/3/{port:02x}/1", crowd + wire(
+            later(stuck, 50000)) + pause(range(50900, 650000, 3000), port=port)
     yield "other-priority", gone, wire(stuck) + pause(storm, 4)
     yield "other-priority-healthy", "", wire(exchange(3)) + pause(storm, 4)
     others = [packet._replace(source=packet.source + OTHER, destination=packet.destination + OTHER)
@@ -76,6 +94,8 @@ def main() -> None:
         path = Path(sys.argv[1], name)
         path.write_bytes(pcap(sorted(records)))
         print(path, findings)
+    Path(sys.argv[1], "many").mkdir(exist_ok=True)
+    Path(sys.argv[1], "many/storms").write_bytes(pcap(sorted(many_storms(600))))
 
 
 if __name__ == "__main__":

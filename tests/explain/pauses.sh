@@ -10,3 +10,9 @@ while read -r capture expected; do
 		(.evidence | "\(.priority // "")/\((.port // "")[15:])/\(.flows // "")")) | join(" ")')
 	[[ $found == "$expected" ]] || fail "${capture##*/} gives '$found', not '$expected'"
 done <"$TMP/stories"
+
+"$SOFTHCA" explain --json "$TMP/many/storms" >"$TMP/found" 2>"$TMP/remarks" ||
+	fail "600 storms give status $?: $(cat "$TMP/remarks")"
+found=$(jq -rs 'group_by(.id) | map("\(length) \(.[0].id)") | join(", ")' "$TMP/found")
+[[ $found == "200 pause-storm" ]] || fail "600 storms give $found"
+expect_match ' 400 more findings' "$TMP/remarks"

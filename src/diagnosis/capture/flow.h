@@ -16,6 +16,8 @@ enum {
 	FLOW_BUCKETS = 2 * FLOWS_MOST,
 	FLOW_VIEWS = 2,
 	VIEW_RECENT = 16,
+	/* More than a trace keeps findings. */
+	STORMS_MOST = 256,
 	/* No window is this wide: a PSN that is further off belongs to another connection. */
 	PSN_LEAP = 1 << 17,
 	MTU_SMALLEST = 256,
@@ -96,7 +98,7 @@ struct view {
 	uint64_t paused_retransmissions;
 	uint32_t paused_retries;
 	/* A bit for each storm that counts it among its flows. */
-	uint64_t storms;
+	uint64_t storms[STORMS_MOST / 64];
 	struct mark first_damaged;
 	struct traffic traffic;
 	struct requests requests;

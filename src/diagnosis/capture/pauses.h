@@ -10,44 +10,52 @@
 #include "diagnosis/capture/frame.h"
 
 enum {
-	PAUSE_PORTS_MOST = 256,
-	PAUSE_ADDRESS_BITS = 20,
+	PAUSES_MOST = 32768,
+	/* Each packet is held against all of these, so they are few. */
+	SWITCH_PAUSES_MOST = 256,
+	PAUSE_ADDRESS_WORDS = 1 << 17,
 };
 
 struct period {
 	uint64_t start, end;
 };
 
-/* What one port did to one priority. */
+/* What one port did to one priority, or to PAUSE_WHOLE_LINK, in one file. */
 struct pause {
+	uint64_t mac;
+	uint32_t file;
+	uint8_t class;
+	/* It is in `of_switches`. */
+	bool is_listed;
+	/* The caller's: it has made a finding, or would have. With `is_pinned` it stays. */
+	bool is_storm, is_pinned;
 	/* `latest` runs to its last frame, and `quanta` are left from there: 0 once it is over. */
 	struct period latest, last_long, longest;
 	uint16_t quanta;
 	/* Of all before `latest`. */
 	uint64_t total;
 	uint64_t frames, first_frame;
+	struct pause *next_in_bucket;
 };
 
-struct pause_port {
-	uint64_t mac;
-	uint32_t file;
-	/* A bit for each of `pauses` that it has used. */
-	uint16_t used;
-	struct pause pauses[PAUSE_CLASSES];
-};
-
-/* All zeros is empty. */
+/* All zeros is empty. In a full table, a pause that is long over makes room. */
 struct pauses {
-	unsigned int count;
+	unsigned int count, switch_count;
+	/* Where the search for room goes on, in `all` and in `of_switches`. */
+	unsigned int hand, switch_hand;
+	uint64_t seed;
 	uint64_t frames_left_out;
-	struct pause_port ports[PAUSE_PORTS_MOST];
-	/* A bit for the hash of each MAC address that RDMA packets bear. */
-	uint8_t addresses[(1 << PAUSE_ADDRESS_BITS) / 8];
+	struct pause all[PAUSES_MOST];
+	struct pause *buckets[PAUSES_MOST];
+	/* Of ports that no RDMA packet had named: the longest and latest. */
+	struct pause *of_switches[SWITCH_PAUSES_MOST];
+	/* A Bloom filter of the MAC addresses that RDMA packets bear. */
+	uint64_t addresses[PAUSE_ADDRESS_WORDS];
 };
 
-/* A pause, by the port's index and the priority or PAUSE_WHOLE_LINK, and one stretch of it. */
+/* A pause, by its index in `all`, and one stretch of it. */
 struct hold {
-	unsigned int port, class;
+	unsigned int pause;
 	struct period period;
 };
 

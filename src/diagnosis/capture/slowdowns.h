@@ -4,13 +4,9 @@
 #include "diagnosis/capture/flow.h"
 #include "diagnosis/rules/congestion.h"
 
-enum {
-	STORMS_MOST = 64,
-};
-
 /* What one port's pauses of one priority did. */
 struct storm {
-	unsigned int port, class;
+	const struct pause *pause;
 	uint64_t timeouts;
 	struct sufferers flows;
 	/* It has the first flow's ladder. */

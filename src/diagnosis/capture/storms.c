@@ -7,34 +7,37 @@ enum {
 	BURST_NANOSECONDS = 500000,
 };
 
-/* NULL when there is no room. */
-static struct storm *storm_for(struct storms *storms, const struct hold *hold)
+/* NULL when there is no room: it then counts, once, as a finding that was left out. */
+static struct storm *storm_for(struct trace *trace, struct pause *pause)
 {
-	struct storm *storm = storms->all;
+	struct storms *storms = &trace->storms;
 
-	for (; storm < storms->all + storms->count; storm++)
-		if (storm->port == hold->port && storm->class == hold->class)
-			return storm;
-	if (storms->count == STORMS_MOST)
-		return NULL;
-	storms->count++;
-	storm->port = hold->port;
-	storm->class = hold->class;
-	return storm;
+	if (!pause->is_storm && storms->count < STORMS_MOST) {
+		storms->all[storms->count++].pause = pause;
+		pause->is_pinned = true;
+	}
+	trace->incidents_left_out += !pause->is_storm && !pause->is_pinned;
+	pause->is_storm = true;
+	for (unsigned int i = 0; pause->is_pinned && i < storms->count; i++)
+		if (storms->all[i].pause == pause)
+			return &storms->all[i];
+	return NULL;
 }
 
-static struct storm *add_sufferer(struct trace *trace, const struct hold *hold,
-				  const struct flow *flow, struct view *view)
+static void add_sufferer(struct trace *trace, const struct hold *hold, const struct flow *flow,
+			 struct view *view, bool timed_out)
 {
-	struct storm *storm = storm_for(&trace->storms, hold);
+	struct storm *storm = storm_for(trace, &trace->pauses.all[hold->pause]);
 
 	if (!storm)
-		return NULL;
-	uint64_t bit = 1ULL << (storm - trace->storms.all);
+		return;
+	size_t index = storm - trace->storms.all;
+	uint64_t bit = 1ULL << index % 64;
 
-	if (view->storms & bit)
-		return storm;
-	view->storms |= bit;
+	storm->timeouts += timed_out;
+	if (view->storms[index / 64] & bit)
+		return;
+	view->storms[index / 64] |= bit;
 	if (!storm->flows.count) {
 		storm->incident.ends[0] = flow->from;
 		storm->incident.ends[1] = flow->to;
@@ -44,7 +47,6 @@ static struct storm *add_sufferer(struct trace *trace, const struct hold *hold,
 	if (storm->flows.count < SUFFERERS_NAMED)
 		storm->flows.names[storm->flows.count] = flow_name(&flow->from, &flow->to);
 	storm->flows.count++;
-	return storm;
 }
 
 static bool follows_nak(const struct flow *flow, const struct view *view)
@@ -77,16 +79,13 @@ void storms_feed(struct trace *trace, const struct frame *frame)
 		uint64_t held =
 			pauses_overlap(&trace->pauses, view->file, &view->lane, silence, &hold);
 		bool timed_out = is_again && held > period_length(silence) / 2;
-		struct storm *storm = timed_out || held >= USUAL_RETRY_TIME
-					      ? add_sufferer(trace, &hold, flow, view)
-					      : NULL;
 
-		if (storm && timed_out) {
-			storm->timeouts++;
+		if (timed_out || held >= USUAL_RETRY_TIME)
+			add_sufferer(trace, &hold, flow, view, timed_out);
+		if (timed_out)
 			view->paused_retries++;
-		} else if (is_again) {
+		else if (is_again)
 			view->paused_retries = 0;
-		}
 	}
 	view->paused_retransmissions += is_again && view->paused_retries;
 }
@@ -97,11 +96,13 @@ static bool ends_in_storm(struct trace *trace, const struct flow *flow, struct v
 	struct period rest = { view->last_time, UINT64_MAX };
 	struct hold hold;
 
-	return view->requests.packets &&
-	       pauses_overlap(&trace->pauses, view->file, &view->lane, rest, &hold) >=
-		       USUAL_RETRY_TIME &&
-	       hold.period.start <= view->last_time + USUAL_TIMEOUT &&
-	       add_sufferer(trace, &hold, flow, view);
+	if (!view->requests.packets ||
+	    pauses_overlap(&trace->pauses, view->file, &view->lane, rest, &hold) <
+		    USUAL_RETRY_TIME ||
+	    hold.period.start > view->last_time + USUAL_TIMEOUT)
+		return false;
+	add_sufferer(trace, &hold, flow, view, false);
+	return true;
 }
 
 bool judge_pause(struct review *review)
@@ -126,12 +127,11 @@ bool judge_pause(struct review *review)
 
 static void file_storm(struct trace *trace, const struct storm *storm)
 {
-	const struct pause_port *port = &trace->pauses.ports[storm->port];
-	const struct pause *pause = &port->pauses[storm->class];
+	const struct pause *pause = storm->pause;
 	struct pause_facts facts = {
-		.mac = port->mac,
-		.priority = storm->class,
-		.whole_link = storm->class == PAUSE_WHOLE_LINK,
+		.mac = pause->mac,
+		.priority = pause->class,
+		.whole_link = pause->class == PAUSE_WHOLE_LINK,
 		.length = period_length(pause->longest),
 		.frames = pause->frames,
 		.timeouts = storm->timeouts,
@@ -153,15 +153,9 @@ static void file_storm(struct trace *trace, const struct storm *storm)
 void storms_file(struct trace *trace)
 {
 	/* Where nothing but pauses got through, no packet says which priority is RDMA's. */
-	for (unsigned int port = 0; !trace->started && port < trace->pauses.count; port++) {
-		for (unsigned int class = 0; class < PAUSE_CLASSES; class ++) {
-			const struct pause *pause = &trace->pauses.ports[port].pauses[class];
-
-			if (period_length(pause->longest) >= USUAL_RETRY_TIME)
-				storm_for(&trace->storms,
-					  &(struct hold){ .port = port, .class = class });
-		}
-	}
+	for (unsigned int i = 0; !trace->started && i < trace->pauses.count; i++)
+		if (period_length(trace->pauses.all[i].longest) >= USUAL_RETRY_TIME)
+			storm_for(trace, &trace->pauses.all[i]);
 	for (unsigned int i = 0; i < trace->storms.count; i++)
 		file_storm(trace, &trace->storms.all[i]);
 }

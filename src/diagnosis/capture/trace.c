@@ -27,7 +27,7 @@ struct trace *trace_create(unsigned int file_count)
 	trace->exchanges = exchanges_create();
 	flows_init(&trace->flows);
 	trace->flows.pauses = &trace->pauses;
-	trace->streams.seed = trace->flows.seed;
+	trace->streams.seed = trace->pauses.seed = trace->flows.seed;
 	if (trace->captures && trace->exchanges)
 		return trace;
 	trace_destroy(trace);
