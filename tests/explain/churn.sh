@@ -54,6 +54,25 @@ for capture in "$TESTS"/captures/{,iwarp/}*.pcap; do
 	expect "$capture, first" "$alone" < <(tail -c +25 "$capture" && healthy "$kinds")
 done
 
+# crowd SECOND KINDS: a whole file, with enough of each kind to fill its table.
+crowd() {
+	head -c 24 "$TESTS/captures/rxe-ud.pcap"
+	"$CHURN" "$1" open "$2" 0 $((MANY > 100000 ? MANY : 100000))
+}
+
+# The same traffic at both ends, by one clock or two.
+while read -r kinds second options; do
+	read -ra options <<<"$options"
+	/usr/bin/time -o "$TMP/peak" -f %M "$SOFTHCA" explain "${options[@]}" <(crowd 1 "$kinds") \
+		<(crowd "$second" "$kinds") >"$TMP/output" 2>&1 || fail "$kinds: $(cat "$TMP/output")"
+	(($(<"$TMP/peak") < MEMORY_LIMIT_KB)) || fail "two files of $kinds took $(<"$TMP/peak") kB"
+	expect_no_match '^softhca: (error|warning|note):|^\{' "$TMP/output"
+done <<-END
+	rcuw 1 --json
+	rcuw 2
+	RCUWT 1 --html $TMP/page.html
+END
+
 refused=$("$CHURN" 1 refuse r 0 1 | explain)
 expect "a table full of failures" "$(sort <<<"$refused"$'\n'"error: peer-gone")" $((MANY + 1)) < <(
 	"$CHURN" 1 refuse r 0 1000

@@ -30,17 +30,19 @@ void flows_init(struct flows *flows)
 		flows->seed = (uintptr_t)flows;
 }
 
-static void destroy(struct flow *flow)
+static void destroy(struct flows *flows, struct flow *flow)
 {
-	for (int view = 0; view < FLOW_VIEWS; view++)
+	for (int view = 0; view < FLOW_VIEWS && flow->views[view]; view++) {
 		free(flow->views[view]);
+		flows->view_count--;
+	}
 	free(flow);
 }
 
 void flows_release(struct flows *flows)
 {
 	for (uint32_t i = 0; i < flows->count; i++)
-		destroy(flows->all[i]);
+		destroy(flows, flows->all[i]);
 }
 
 struct party party_sending(const struct route *route)
@@ -175,7 +177,7 @@ void flows_remove_leaving(struct flows *flows)
 	flows->count = 0;
 	for (uint32_t i = 0; i < count; i++) {
 		if (flows->all[i]->leaving)
-			destroy(flows->all[i]);
+			destroy(flows, flows->all[i]);
 		else
 			enter(flows, flows->all[i]);
 	}

@@ -154,6 +154,7 @@ struct flow {
 struct flows {
 	const struct pauses *pauses;
 	uint32_t count;
+	uint32_t view_count;
 	uint64_t seed;
 	uint64_t uses;
 	/* Only the flows that are `leaving` are to be concluded. */

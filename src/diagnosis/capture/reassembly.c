@@ -3,9 +3,8 @@
 #include <stdlib.h>
 
 enum {
-	/* Beyond either, a gap is taken for the sniffer's loss. */
+	/* Beyond this, a gap is taken for the sniffer's loss. */
 	MOST_HELD_PIECES = 2048,
-	MOST_HELD_BYTES = 32 * MIB,
 };
 
 struct held {
@@ -86,7 +85,7 @@ static bool hold(struct reassembly *reassembly, const struct piece *piece)
 	return true;
 }
 
-bool reassembly_feed(struct reassembly *reassembly, const struct frame *frame)
+bool reassembly_feed(struct reassembly *reassembly, const struct frame *frame, size_t most_held)
 {
 	struct piece piece = {
 		.bytes = frame->payload,
@@ -107,8 +106,7 @@ bool reassembly_feed(struct reassembly *reassembly, const struct frame *frame)
 		deliver(reassembly, piece);
 	while (reassembly->first &&
 	       (!is_after(reassembly->first->piece.sequence, reassembly->next) ||
-		reassembly->held_count > MOST_HELD_PIECES ||
-		*reassembly->total_held > MOST_HELD_BYTES))
+		reassembly->held_count > MOST_HELD_PIECES || *reassembly->total_held > most_held))
 		deliver_first(reassembly);
 	return is_new;
 }

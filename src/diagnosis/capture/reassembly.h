@@ -30,7 +30,10 @@ struct reassembly {
 
 /* Without this, the stream starts with the first segment. Does nothing once it has started. */
 void reassembly_start(struct reassembly *reassembly, uint32_t sequence);
-/* False if it had all of the segment's bytes already. */
-bool reassembly_feed(struct reassembly *reassembly, const struct frame *frame);
+/*
+ * False if it had all of the segment's bytes already. It stops waiting for a gap to be filled once
+ * `total_held` is above `most_held`.
+ */
+bool reassembly_feed(struct reassembly *reassembly, const struct frame *frame, size_t most_held);
 /* Gives up waiting for what is missing, and so frees all that it holds. */
 void reassembly_drain(struct reassembly *reassembly);

@@ -16,6 +16,8 @@ enum {
 	HEADROOM = 8,
 	/* Apart from the trace's own, so that old connections do not use up that of new ones. */
 	SWEEP_EFFORT = 64 * FLOWS_MOST,
+	/* For both tables together. Either can be full within it, as long as there is one file. */
+	BUDGET_BYTES = 60 * MIB,
 };
 
 /* Whether nothing went wrong with it, and nothing is outstanding. */
@@ -208,14 +210,6 @@ static void resume(struct trace *trace, const struct frame *frame)
 		flows_join(flow, peer, own->pairing);
 }
 
-void retirement_admit_packet(struct trace *trace, const struct frame *frame)
-{
-	if (trace->flows.count + HEADROOM > FLOWS_MOST)
-		retire_flows(trace);
-	if (trace->retired.tombstones)
-		resume(trace, frame);
-}
-
 static struct resident stream_resident(struct tcp_stream *stream)
 {
 	const struct stream_history *history = stream->history;
@@ -244,12 +238,9 @@ static void retire_stream(struct trace *trace, struct tcp_stream *stream)
 	stream->leaving = true;
 }
 
-void retirement_admit_segment(struct trace *trace)
+static void retire_streams(struct trace *trace)
 {
 	struct streams *streams = &trace->streams;
-
-	if (streams->count + HEADROOM <= STREAMS_MOST)
-		return;
 	struct resident *residents = calloc(streams->count, sizeof(*residents));
 
 	if (!residents)
@@ -262,4 +253,36 @@ void retirement_admit_segment(struct trace *trace)
 		retire_stream(trace, residents[i].connection);
 	free(residents);
 	streams_remove_leaving(streams);
+}
+
+/* The table that takes more makes the room. */
+static void keep_to_budget(struct trace *trace)
+{
+	size_t of_flows = trace->flows.count * sizeof(struct flow) +
+			  trace->flows.view_count * sizeof(struct view);
+	size_t of_streams =
+		trace->streams.count * (sizeof(struct tcp_stream) + sizeof(struct stream_history));
+
+	if (likely(of_flows + of_streams <= BUDGET_BYTES))
+		return;
+	if (of_flows > of_streams)
+		retire_flows(trace);
+	else
+		retire_streams(trace);
+}
+
+void retirement_admit_packet(struct trace *trace, const struct frame *frame)
+{
+	if (trace->flows.count + HEADROOM > FLOWS_MOST)
+		retire_flows(trace);
+	keep_to_budget(trace);
+	if (trace->retired.tombstones)
+		resume(trace, frame);
+}
+
+void retirement_admit_segment(struct trace *trace)
+{
+	if (trace->streams.count + HEADROOM > STREAMS_MOST)
+		retire_streams(trace);
+	keep_to_budget(trace);
 }

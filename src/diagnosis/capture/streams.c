@@ -6,6 +6,12 @@
 #include "diagnosis/capture/stream_history.h"
 #include "os/hash.h"
 
+enum {
+	MOST_HELD_BYTES = 16 * MIB,
+	/* So that other TCP with gaps leaves room for iWARP. */
+	MOST_HELD_UNKNOWN_BYTES = 4 * MIB,
+};
+
 static bool same_end(const struct party *a, const struct party *b)
 {
 	return a->port == b->port && gids_equal(&a->gid, &b->gid);
@@ -115,7 +121,8 @@ static struct sight sight_of(const struct frame *frame, unsigned int from)
 	return (struct sight){ frame->time, frame->number, frame->file, .from = from };
 }
 
-static void note_refusal(struct streams *streams, const struct tcp_stream *stream)
+static void note_refusal(struct streams *streams, const struct tcp_stream *stream,
+			 const struct frame *reset)
 {
 	for (size_t i = 0; i < streams->refusal_count; i++) {
 		struct refusal *known = &streams->refusals[i];
@@ -128,7 +135,7 @@ static void note_refusal(struct streams *streams, const struct tcp_stream *strea
 	}
 	if (streams->refusal_count < ARRAY_SIZE(streams->refusals))
 		streams->refusals[streams->refusal_count++] = (struct refusal){
-			{ stream->ends[0], stream->ends[1] }, stream->dial, stream->refusal, 1
+			{ stream->ends[0], stream->ends[1] }, stream->dial, sight_of(reset, 1), 1
 		};
 }
 
@@ -147,10 +154,8 @@ static void follow_handshake(struct streams *streams, struct stream_direction *d
 			stream->dial = sight_of(frame, 0);
 	}
 	if ((tcp->flags & TCP_FLAG_RESET) && !dials && !direction->seen && stream->dial.number &&
-	    !stream->directions[0].has_data) {
-		stream->refusal = sight_of(frame, 1);
-		note_refusal(streams, stream);
-	}
+	    !stream->directions[0].has_data)
+		note_refusal(streams, stream, frame);
 	direction->seen = true;
 }
 
@@ -158,14 +163,15 @@ static void follow_data(struct stream_direction *direction, const struct frame *
 {
 	/* A keep-alive may repeat one byte. */
 	bool may_be_probe = frame->tcp.length == 1;
+	size_t most_held = direction->stream->history ? MOST_HELD_BYTES : MOST_HELD_UNKNOWN_BYTES;
 
 	if (!direction->has_data)
 		direction->file = frame->file;
 	direction->has_data = true;
 	direction->snapped += frame->captured < frame->tcp.length;
 	if (direction->scan.footing != SCAN_STOPPED &&
-	    !reassembly_feed(&direction->reassembly, frame) && frame->file == direction->file &&
-	    !may_be_probe)
+	    !reassembly_feed(&direction->reassembly, frame, most_held) &&
+	    frame->file == direction->file && !may_be_probe)
 		stream_count_retransmission(direction, frame->time);
 }
 

@@ -77,8 +77,8 @@ struct tcp_stream {
 	struct party ends[2];
 	struct stream_direction directions[2];
 	struct stream_history *history;
-	/* The SYN, and the reset that answered it. */
-	struct sight dial, refusal;
+	/* The SYN. */
+	struct sight dial;
 	uint64_t first_time, last_time, last_use;
 	/* Records of each of the first files, until it has a history. */
 	uint32_t uncounted[4];

@@ -47,7 +47,8 @@ static int32_t lead_over(const struct view *view, const struct mark *mark)
 }
 
 /* NULL for a third witness of packets that two files already show. */
-static struct view *view_for(struct flow *flow, const struct frame *frame, const struct mark *mark)
+static struct view *view_for(struct flows *flows, struct flow *flow, const struct frame *frame,
+			     const struct mark *mark)
 {
 	struct view *view = flow_view(flow, frame->file);
 
@@ -59,6 +60,7 @@ static struct view *view_for(struct flow *flow, const struct frame *frame, const
 			view = flow->views[i] = calloc(1, sizeof(*view));
 			if (!view)
 				return NULL;
+			flows->view_count++;
 			view->first_time = frame->time;
 			view->lane = frame->lane;
 			flow->service = frame->packet.service;
@@ -363,7 +365,7 @@ void flows_track(struct flows *flows, const struct frame *frame)
 		flows->frames_left_out++;
 		return;
 	}
-	view = view_for(flow, frame, &mark);
+	view = view_for(flows, flow, frame, &mark);
 	if (!view)
 		return;
 	/* An adapter need not number its datagrams. */

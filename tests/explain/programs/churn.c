@@ -1,9 +1,11 @@
 /*
  * churn SECOND ACT KINDS FIRST COUNT: pcap records of Ethernet, without a file header, for the
  * connections from number FIRST on. They take KINDS in turn: r is RC, c is RC made by the CM, u is
- * UD, and w is iWARP. ACT is `open` (one message), `again` (a second), `die` (a second, which on
- * RC is retried in vain) or `refuse` (a first, which on RC gets an access NAK).
+ * UD, w is iWARP, and t is other TCP that lacks a segment. In capitals, both hosts are the
+ * connection's own. ACT is `open` (one message), `again` (a second), `die` (a second, which on RC
+ * is retried in vain) or `refuse` (a first, which on RC gets an access NAK).
  */
+#include <ctype.h>
 #include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,8 +25,9 @@ enum {
 	ACK = 0x10,
 };
 
-static uint8_t frame[512];
+static uint8_t frame[2048];
 static uint64_t microseconds;
+static bool has_own_hosts;
 
 static void put(uint8_t *at, uint32_t value, int bytes)
 {
@@ -43,8 +46,9 @@ static uint8_t *begin(uint32_t number, int from, uint8_t protocol, size_t length
 	put(ip + 2, 20 + length, 2);
 	ip[8] = 64;
 	ip[9] = protocol;
-	put(ip + (from ? 16 : 12), 0xc6120001 + number % 64, 4);
-	put(ip + (from ? 12 : 16), 0xc6130101, 4);
+	put(ip + (from ? 16 : 12), has_own_hosts ? 0x0a000000 + number : 0xc6120001 + number % 64,
+	    4);
+	put(ip + (from ? 12 : 16), has_own_hosts ? 0x0a800000 + number : 0xc6130101, 4);
 	return frame + TRANSPORT;
 }
 
@@ -159,6 +163,14 @@ static void iwarp(uint32_t number, bool is_second)
 	tcp(number, 0, ACK, 21 + is_second * size, send, size);
 }
 
+static void other_tcp(uint32_t number)
+{
+	static const uint8_t data[1400];
+
+	tcp(number, 0, ACK, 1, data, 8);
+	tcp(number, 0, ACK, 99, data, sizeof(data));
+}
+
 int main(int argc, char **argv)
 {
 	if (argc != 6 || !*argv[3])
@@ -169,8 +181,10 @@ int main(int argc, char **argv)
 
 	microseconds = strtoull(argv[1], NULL, 0) * 1000000;
 	for (uint32_t number = first; number < first + count; number++) {
-		char kind = kinds[number % strlen(kinds)];
+		unsigned char letter = kinds[number % strlen(kinds)];
+		int kind = tolower(letter);
 
+		has_own_hosts = isupper(letter);
 		if (kind == 'c' && !is_second) {
 			cm(number, 0, CM_REQ);
 			cm(number, 1, CM_REP);
@@ -178,6 +192,8 @@ int main(int argc, char **argv)
 		}
 		if (kind == 'w')
 			iwarp(number, is_second);
+		else if (kind == 't')
+			other_tcp(number);
 		else if (kind == 'u')
 			datagram(number, is_second);
 		else
