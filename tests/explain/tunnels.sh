@@ -52,10 +52,49 @@ port=${BASH_REMATCH[1]}
 tshark -r "$TMP/plain/rxe-remote-access-error.pcap" -T fields -e udp.srcport >"$TMP/ports" 2>/dev/null
 expect_match "^$port\$" "$TMP/ports"
 
-# tshark must be told of pseudowires and of Linux's port, and reads no IP in ERSPAN III.
-mergecap -a -F pcap -w "$TMP/all" "$TMP"/rxe-*/whole/!(erspan-iii-ip)
-tshark -r "$TMP/all" -d udp.port==8472,vxlan -d mpls.label==301,pwethcw -d mpls.label==302,pwethnocw \
-	-Y infiniband.bth -T fields -e infiniband.bth.psn >"$TMP/psns" 2>/dev/null
+# tshark must be told of pseudowires and of Linux's port. It leaves IP in ERSPAN III as data, with
+# no preference or decode-as for that, so a script hands those bytes to its IP dissector.
+cat >"$TMP/erspan.lua" <<-'END'
+	local frame_type, data = Field.new("erspan.ft"), Field.new("data.data")
+	local inner = Proto("erspan_ip", "IP in ERSPAN III")
+	function inner.dissector(_, info, tree)
+		if frame_type() and frame_type().value == 2 and data() then
+			Dissector.get("ip"):call(data().range:tvb(), info, tree)
+		end
+	end
+	register_postdissector(inner)
+END
+COMPARED='*'
+if ((EUID == 0)) || [[ $(tshark -v 2>/dev/null | tr '\n' ' ') != *"with Lua"* ]]; then
+	skip_part "tshark runs no Lua here, and reads no IP in ERSPAN III without"
+	COMPARED='!(erspan-iii-ip)'
+fi
+
+# dissect FORMS OPTION...: tshark's fields for the captures that match, one after the other.
+dissect() {
+	# shellcheck disable=SC2086
+	mergecap -a -F pcap -w "$TMP/all" "$TMP"/$1/whole/$COMPARED
+	tshark -r "$TMP/all" -X "lua_script:$TMP/erspan.lua" -d udp.port==8472,vxlan \
+		-d mpls.label==301,pwethcw -d mpls.label==302,pwethnocw -T fields "${@:2}" 2>/dev/null
+}
+
+dissect 'rxe-*' -Y infiniband.bth -e infiniband.bth.psn >"$TMP/psns"
 [[ -s $TMP/psns ]] || fail "tshark finds no RDMA"
 "$SOFTHCA_BUILD/tests/bin/frames" "$TMP/all" | sed -n 's/^frame psn=\([0-9]*\).*/\1/p' |
 	diff -q "$TMP/psns" - || fail "tshark finds other packets in the tunnels"
+
+# A line for each form of each iWARP capture: its TCP segments, and its MPA greetings and frames.
+dissect 'siw-*' -Y tcp -e tcp.stream -e iwarp_mpa.rev -e iwarp_mpa.ulpdulength |
+	awk -F '[\t,]' '{ segments[$1]++; for (i = 2; i <= NF; i++) units[$1] += $i != "" }
+		END { for (s = 0; s in segments; s++) print segments[s], units[s] }' >"$TMP/theirs"
+for form in "$TMP"/siw-*/whole/$COMPARED; do
+	{ "$SOFTHCA" explain "$form" || (($? == 1)); } | tr -s ' \n' ' ' | awk '{
+		for (i = 1; i < NF; i++) {
+			if ($(i + 1) == "RDMA" && !segments) segments = $i
+			if ($i == "->" || $i == "<-") units += $(i + 1)
+		}
+		print segments, units + 0
+	}'
+done >"$TMP/ours"
+expect_match '^26 16$' "$TMP/ours"
+diff "$TMP/theirs" "$TMP/ours" || fail "tshark counts other iWARP packets in the tunnels"

@@ -85,6 +85,14 @@ def rewrite_port(frame: bytes) -> bytes:
     return frame[:34] + b"\x04\xd2" + frame[36:] if is_roce_over_ipv4(frame) else frame
 
 
+def renumber(frame: bytes, step: int) -> bytes:
+    """Gives a TCP connection other sequence numbers, so that its forms can share a file."""
+    if frame[12:15] != IPV4 + b"\x45" or frame[23] != 6:
+        return frame
+    numbers = ((number + (step << 20)) % 2**32 for number in struct.unpack_from(">II", frame, 38))
+    return frame[:38] + struct.pack(">II", *numbers) + frame[46:]
+
+
 FORMS: dict[str, Wrapping] = {
     "whole/erspan-i": lambda f: ipv4(47, gre(ERSPAN, f)),
     "whole/erspan-ii": lambda f: vlan(ipv4(47, erspan_ii(vlan(f)))),
@@ -126,10 +134,11 @@ FORMS: dict[str, Wrapping] = {
 def main() -> None:
     for capture in map(Path, sys.argv[2:]):
         records = read(capture)
-        for name, wrapping in FORMS.items():
+        for index, (name, wrapping) in enumerate(FORMS.items()):
             path = Path(sys.argv[1], capture.name, name)
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(pcap([one._replace(data=wrapping(one.data)) for one in records]))
+            path.write_bytes(pcap([one._replace(data=wrapping(renumber(one.data, index)))
+                                   for one in records]))
 
 
 if __name__ == "__main__":
