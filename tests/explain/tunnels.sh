@@ -52,8 +52,8 @@ port=${BASH_REMATCH[1]}
 tshark -r "$TMP/plain/rxe-remote-access-error.pcap" -T fields -e udp.srcport >"$TMP/ports" 2>/dev/null
 expect_match "^$port\$" "$TMP/ports"
 
-# tshark must be told of pseudowires and of Linux's port. It leaves IP in ERSPAN III as data, with
-# no preference or decode-as for that, so a script hands those bytes to its IP dissector.
+# tshark must be told of pseudowires, an old VLAN type and Linux's port. It leaves IP in ERSPAN III
+# as data, with no preference or decode-as for that, so a script hands those bytes to its IP dissector.
 cat >"$TMP/erspan.lua" <<-'END'
 	local frame_type, data = Field.new("erspan.ft"), Field.new("data.data")
 	local inner = Proto("erspan_ip", "IP in ERSPAN III")
@@ -75,6 +75,7 @@ dissect() {
 	# shellcheck disable=SC2086
 	mergecap -a -F pcap -w "$TMP/all" "$TMP"/$1/whole/$COMPARED
 	tshark -r "$TMP/all" -X "lua_script:$TMP/erspan.lua" -d udp.port==8472,vxlan \
+		-d ethertype==0x9200,vlan \
 		-d mpls.label==301,pwethcw -d mpls.label==302,pwethnocw -T fields "${@:2}" 2>/dev/null
 }
 
@@ -87,6 +88,7 @@ dissect 'rxe-*' -Y infiniband.bth -e infiniband.bth.psn >"$TMP/psns"
 dissect 'siw-*' -Y tcp -e tcp.stream -e iwarp_mpa.rev -e iwarp_mpa.ulpdulength |
 	awk -F '[\t,]' '{ segments[$1]++; for (i = 2; i <= NF; i++) units[$1] += $i != "" }
 		END { for (s = 0; s in segments; s++) print segments[s], units[s] }' >"$TMP/theirs"
+# shellcheck disable=SC2231
 for form in "$TMP"/siw-*/whole/$COMPARED; do
 	{ "$SOFTHCA" explain "$form" || (($? == 1)); } | tr -s ' \n' ' ' | awk '{
 		for (i = 1; i < NF; i++) {

@@ -81,6 +81,10 @@ def by_ip(wrapping: Wrapping) -> Wrapping:
     return lambda f: wrapping(f) if f[12:14] in (IPV4, IPV6) else f
 
 
+def tagged(tag: bytes) -> Wrapping:
+    return lambda f: f[:12] + tag + f[12:]
+
+
 def rewrite_port(frame: bytes) -> bytes:
     return frame[:34] + b"\x04\xd2" + frame[36:] if is_roce_over_ipv4(frame) else frame
 
@@ -102,6 +106,7 @@ FORMS: dict[str, Wrapping] = {
     "whole/gre-ethernet": lambda f: ipv4(47, gre(TEB, f, CHECKSUM | KEY | SEQUENCE)),
     "whole/gre-ip": by_ip(lambda f: ipv4(47, gre(f[12:14], f[14:], KEY))),
     "whole/gre-ipv6-options": lambda f: ipv6(60, b"\x2f\0\4\1\4\1\1\0" + gre(TEB, f)),
+    "whole/only-fragment": lambda f: ipv6(44, struct.pack(">BxHI", 17, 0, 7) + vxlan(f)),
     "whole/gre-udp": lambda f: ipv4(17, udp(4754, gre(TEB, f))),
     "whole/ip-in-ip": by_ip(lambda f: ipv6(4 if f[12:14] == IPV4 else 41, f[14:])),
     "whole/vxlan": lambda f: ipv4(17, vxlan(f)),
@@ -117,6 +122,13 @@ FORMS: dict[str, Wrapping] = {
     "whole/mpls-bare-like-ipv6": lambda f: ethernet(MPLS, BARE + b"\x6c" + vlan(f)[1:]),
     "whole/mpls-udp": by_ip(lambda f: ipv4(17, udp(6635, LABELS + f[14:]))),
     "whole/mpls-gre": by_ip(lambda f: ipv4(47, gre(MPLS, LABELS + f[14:]))),
+    "whole/vn-tag": tagged(b"\x89\x26" + bytes(4)),
+    "whole/e-tag": tagged(b"\x89\x3f" + bytes(6) + b"\x81\0\0\7"),
+    "whole/old-qinq": tagged(b"\x92\0\0\7\x81\0\0\7"),
+    "whole/arista-64": tagged(b"\xd2\x8b\0\1\0\x10" + bytes(8)),
+    "whole/arista-48": tagged(b"\xd2\x8b\0\1\0\x20" + bytes(6)),
+    "whole/mac-in-mac": lambda f: ethernet(b"\x88\xe7", bytes(4) + f),
+    "whole/qinq-both": lambda f: vlan(vlan(ipv4(17, vxlan(vlan(vlan(f)))))),
     "whole/mirrored-overlay": lambda f: ipv4(47, erspan_ii(ipv6(17, geneve(TEB, nest(f, 1))))),
     "whole/deepest": lambda f: nest(f, 8),
     "cut/mirror": lambda f: ipv4(47, erspan_ii(f[:384], len(f) > 384)) + b"\xaa" * 4,

@@ -10,6 +10,7 @@
 
 enum {
 	MAGIC_BYTES = 4,
+	VERSION_BYTES = 4,
 	SAMPLE_BYTES = 256,
 	PCAP_HEADER_BYTES = 24,
 	PCAPNG_HEADER_BYTES = 28,
@@ -41,14 +42,58 @@ static int corrupt(struct container *container, const char *why)
 			  "it is corrupt after %" PRIu64 " records: %s", container->records, why);
 }
 
+static bool is_pcap(const uint8_t *start)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(pcap_magics); i++)
+		if (get_le32(start) == pcap_magics[i] || get_be32(start) == pcap_magics[i])
+			return true;
+	return false;
+}
+
+static bool may_start_magic(int byte)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(pcap_magics); i++)
+		if (byte == (uint8_t)pcap_magics[i] || byte == (uint8_t)(pcap_magics[i] >> 24))
+			return true;
+	return false;
+}
+
+/* As after `cat` or `zcat` of several files. A record's time may be a magic number too. */
+static bool another_pcap_follows(struct container *container)
+{
+	struct input *input = &container->input;
+	FILE *stream = pcap_file(container->pcap);
+
+	/* Flushing hands back to the input what the stream has read ahead. */
+	if (likely(!may_start_magic(ungetc(getc(stream), stream))) || fflush(stream) ||
+	    !input_has(input, MAGIC_BYTES + VERSION_BYTES) || !is_pcap(input_peek(input)))
+		return false;
+	const uint8_t *version = input_peek(input) + MAGIC_BYTES;
+
+	return !memcmp(version, "\2\0\4\0", VERSION_BYTES) ||
+	       !memcmp(version, "\0\2\0\4", VERSION_BYTES);
+}
+
+static int open_pcap(struct container *container);
+
 static int next_of_pcap(struct container *container, struct record *record)
 {
+	while (another_pcap_follows(container)) {
+		if (!input_has(&container->input, PCAP_HEADER_BYTES))
+			return input_finish(&container->input);
+		pcap_close(container->pcap);
+		container->pcap = NULL;
+		if (open_pcap(container))
+			return container->input.error;
+	}
 	struct pcap_pkthdr *header;
 	int result = pcap_next_ex(container->pcap, &header, &record->bytes);
 
 	if (likely(result == 1)) {
 		record->time = (uint32_t)header->ts.tv_sec * SECOND + (uint32_t)header->ts.tv_usec;
 		record->captured = header->caplen;
+		record->length = header->len;
+		record->interface = container->parts;
 		record->link_type = pcap_datalink(container->pcap);
 		return 1;
 	}
@@ -95,10 +140,23 @@ static ssize_t feed_libpcap(void *cookie, char *to, size_t size)
 	return (ssize_t)size;
 }
 
+/* The only seek is back into the bytes that were fed last. */
+static int take_back(void *cookie, off64_t *offset, int whence)
+{
+	struct input *input = cookie;
+
+	if (whence != SEEK_CUR || *offset > 0 || (size_t) - *offset > input->start)
+		return -1;
+	input->start -= (size_t) - *offset;
+	*offset = 0;
+	return 0;
+}
+
 static int open_pcap(struct container *container)
 {
 	struct input *input = &container->input;
-	FILE *stream = fopencookie(input, "r", (cookie_io_functions_t){ .read = feed_libpcap });
+	FILE *stream = fopencookie(
+		input, "r", (cookie_io_functions_t){ .read = feed_libpcap, .seek = take_back });
 	char why[PCAP_ERRBUF_SIZE];
 
 	if (!stream)
@@ -111,15 +169,8 @@ static int open_pcap(struct container *container)
 		return input_fail(input, -EILSEQ, "its pcap header is not valid: %s", why);
 	}
 	container->next = next_of_pcap;
+	container->parts++;
 	return 0;
-}
-
-static bool is_pcap(const uint8_t *start)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(pcap_magics); i++)
-		if (get_le32(start) == pcap_magics[i] || get_be32(start) == pcap_magics[i])
-			return true;
-	return false;
 }
 
 /* ERF has no magic number, so ask for a likely type, and a record that another one follows. */

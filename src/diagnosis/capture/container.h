@@ -8,6 +8,8 @@ struct container {
 	struct input input;
 	int (*next)(struct container *container, struct record *record);
 	struct pcap *pcap;
+	/* How many pcap files have begun in it. */
+	uint32_t parts;
 	struct pcapng pcapng;
 	uint64_t records;
 };

@@ -13,6 +13,7 @@
 #include "card/wire/codec.h"
 #include "card/wire/icrc.h"
 #include "diagnosis/capture/tunnels.h"
+#include "os/hash.h"
 
 enum {
 	/* Files hold these where libpcap's own numbers differ between systems. */
@@ -21,15 +22,21 @@ enum {
 	COOKED_BYTES = 16,
 	COOKED_V2_BYTES = 20,
 	LOOPBACK_BYTES = 4,
+	COOKED_V2_INTERFACE_AT = 4,
+	ERF_FLAGS_AT = 9,
+	ERF_INTERFACE_MASK = 3,
 	ERF_EXTENSION_BYTES = 8,
 	ERF_ETHERNET_PAD_BYTES = 2,
 	LRH_LENGTH_MASK = 0x7ff,
 	IPV4_MORE_FRAGMENTS = 0x2000,
 	IPV4_FRAGMENT_OFFSET = 0x1fff,
 	IPV6_FRAGMENT_OFFSET = 0xfff8,
+	IPV6_MORE_FRAGMENTS = 1,
 	IPV6_EXTENSION_BYTES = 8,
 	OPCODE_CONGESTION_IB = 0x80,
 	OPCODE_CONGESTION_ROCE = 0x81,
+	PORT_IPSEC = 4500,
+	ESP_BYTES = 8,
 	MAC_CONTROL_PAUSE = 0x0001,
 	MAC_CONTROL_PFC = 0x0101,
 };
@@ -46,6 +53,23 @@ static enum dissection dissect_ethernet(struct cursor cursor, struct frame *fram
 static uint8_t priority_of(const struct route *route)
 {
 	return route->sl ? route->sl & 7 : route->traffic_class >> 5;
+}
+
+static void add_to_vantage(struct frame *frame, uint64_t value)
+{
+	frame->vantage = (uint32_t)hash_mix(frame->vantage, value);
+}
+
+static enum dissection dissect_unknown(struct cursor cursor, struct frame *frame)
+{
+	return tunnel_hides_rdma(cursor) ? dissect_unread(frame, UNREAD_ENCAPSULATION)
+					 : DISSECTED_UNRELATED;
+}
+
+/* Segmentation offload leaves an IP header's length 0. The packet then fills its record. */
+static size_t length_or_rest(size_t length, struct cursor cursor, const struct frame *frame)
+{
+	return length ?: cursor.left + min_u64(frame->uncaptured, MIB);
 }
 
 static enum dissection why_undecoded(int error, const uint8_t *bth)
@@ -162,6 +186,7 @@ static enum dissection dissect_tunnel(struct cursor cursor, size_t length, tunne
 	if (type < 0)
 		return type == -ENODATA ? DISSECTED_TOO_SHORT
 					: dissect_unread(frame, UNREAD_ENCAPSULATION);
+	add_to_vantage(frame, frame->route.sgid.global.interface_id + frame->route.hop_limit);
 	frame->route = (struct route){ .link = LINK_ROCE };
 	return type == ETH_P_TEB ? dissect_ethernet(cursor, frame)
 				 : dissect_network(cursor, type, frame);
@@ -175,8 +200,12 @@ static enum dissection dissect_udp(struct cursor cursor, size_t length, struct c
 	uint16_t port = get_be16(cursor.at + 2);
 	tunnel_opener *opener = tunnel_of_udp_port(port);
 
+	/* On that port, IKE starts with four zeros where ESP has its index. */
+	if (port == PORT_IPSEC && min_u64(cursor.left, length) >= UDP_BYTES + ESP_BYTES &&
+	    get_be32(cursor.at + UDP_BYTES))
+		return dissect_unread(frame, UNREAD_ENCRYPTED);
 	if (port != ROCE_V2_PORT && !opener)
-		return DISSECTED_UNRELATED;
+		return dissect_unknown(cursor, frame);
 	const uint8_t *udp = pull(&cursor, UDP_BYTES);
 
 	if (!udp)
@@ -196,13 +225,12 @@ static enum dissection dissect_tcp(struct cursor cursor, size_t length, struct f
 	const uint8_t *tcp = cursor.at;
 
 	if (cursor.left < TCP_BYTES)
-		return frame->tunnels ? DISSECTED_TOO_SHORT : DISSECTED_UNRELATED;
+		return length < TCP_BYTES ? DISSECTED_UNRELATED : DISSECTED_TOO_SHORT;
 	size_t header = (size_t)(tcp[12] >> 4) * 4;
 
 	if (header < TCP_BYTES || header > length)
 		return DISSECTED_UNRELATED;
-	if (!pull(&cursor, header))
-		return frame->tunnels ? DISSECTED_TOO_SHORT : DISSECTED_UNRELATED;
+	pull(&cursor, min_u64(header, cursor.left));
 	frame->is_tcp = true;
 	frame->lane.priority = priority_of(&frame->route);
 	frame->tcp = (struct tcp_segment){
@@ -227,14 +255,19 @@ static enum dissection dissect_ip_payload(struct cursor cursor, uint8_t protocol
 		return dissect_tcp(cursor, length, frame);
 	if (protocol == IPPROTO_ESP)
 		return dissect_unread(frame, UNREAD_ENCRYPTED);
+	/* These only quote packets. */
+	if (protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6)
+		return DISSECTED_UNRELATED;
 	tunnel_opener *opener = tunnel_of_ip_protocol(protocol);
 
-	return opener ? dissect_tunnel(cursor, length, opener, frame) : DISSECTED_UNRELATED;
+	return opener ? dissect_tunnel(cursor, length, opener, frame)
+		      : dissect_unknown(cursor, frame);
 }
 
 /* A first fragment speaks for the whole packet, so the later ones are not counted again. */
 static enum dissection blame_fragment(enum dissection found, bool is_fragment, struct frame *frame)
 {
+	frame->is_fragment |= is_fragment;
 	if (is_fragment && (found == DISSECTED_TOO_SHORT || found == DISSECTED_MALFORMED))
 		return dissect_unread(frame, UNREAD_FRAGMENT);
 	return found;
@@ -252,7 +285,8 @@ static enum dissection dissect_ipv4(struct cursor cursor, struct frame *frame)
 
 	if (cursor.left < IPV4_BYTES)
 		return DISSECTED_TOO_SHORT;
-	size_t header = (size_t)(ip[0] & 0x0f) * 4, length = get_be16(ip + 2);
+	size_t header = (size_t)(ip[0] & 0x0f) * 4;
+	size_t length = length_or_rest(get_be16(ip + 2), cursor, frame);
 
 	if (ip[0] >> 4 != 4 || header < IPV4_BYTES || length < header ||
 	    (get_be16(ip + 6) & IPV4_FRAGMENT_OFFSET))
@@ -280,7 +314,7 @@ static enum dissection dissect_ipv6(struct cursor cursor, struct frame *frame)
 		return DISSECTED_UNRELATED;
 	read_grh(ip, &frame->route);
 	struct covered covered = { ip, ICRC_IPV6 };
-	size_t length = get_be16(ip + 4);
+	size_t length = length_or_rest(get_be16(ip + 4), cursor, frame);
 	uint8_t next = ip[6];
 	bool is_fragment = false;
 
@@ -298,7 +332,7 @@ static enum dissection dissect_ipv6(struct cursor cursor, struct frame *frame)
 		if (!pull(&cursor, more))
 			return DISSECTED_TOO_SHORT;
 		length -= IPV6_EXTENSION_BYTES + more;
-		is_fragment |= next == IPPROTO_FRAGMENT;
+		is_fragment |= next == IPPROTO_FRAGMENT && (extension[3] & IPV6_MORE_FRAGMENTS);
 		next = extension[0];
 		/* A tunnel may have extension headers, but RoCE's own IP header has none. */
 		covered.start = NULL;
@@ -361,7 +395,8 @@ static enum dissection dissect_network(struct cursor cursor, uint16_t type, stru
 
 	if (opener)
 		return dissect_tunnel(cursor, cursor.left, opener, frame);
-	return type == ETHERTYPE_ROCE_V1 ? dissect_roce_v1(cursor, frame) : DISSECTED_UNRELATED;
+	return type == ETHERTYPE_ROCE_V1 ? dissect_roce_v1(cursor, frame)
+					 : dissect_unknown(cursor, frame);
 }
 
 /* A header of `size` bytes with an EtherType at `type_at`. */
@@ -392,6 +427,8 @@ static enum dissection dissect_cooked(struct cursor cursor, struct frame *frame)
 
 static enum dissection dissect_cooked_v2(struct cursor cursor, struct frame *frame)
 {
+	if (cursor.left >= COOKED_V2_BYTES)
+		add_to_vantage(frame, get_be32(cursor.at + COOKED_V2_INTERFACE_AT));
 	return dissect_typed(cursor, COOKED_V2_BYTES, 0, frame);
 }
 
@@ -412,6 +449,7 @@ static enum dissection dissect_erf(struct cursor cursor, struct frame *frame)
 		if (!more)
 			return DISSECTED_TOO_SHORT;
 	}
+	add_to_vantage(frame, erf[ERF_FLAGS_AT] & ERF_INTERFACE_MASK);
 	/* Seconds, with 32 bits of fraction: finer than the time in the record around it. */
 	if (get_le32(erf + 4))
 		frame->time =
@@ -458,12 +496,20 @@ enum dissection dissect_record(const struct record *record, struct frame *frame)
 	frame->route = (struct route){ .link = LINK_ROCE };
 	frame->udp_source_port = 0;
 	frame->udp_port_change = 0;
+	frame->vantage = record->interface;
+	frame->uncaptured = record->length - min_u64(record->length, record->captured);
+	frame->is_fragment = false;
 	frame->tunnels = 0;
 	frame->is_tcp = false;
 	frame->signal = SIGNAL_NONE;
 	frame->lane = (struct lane){ 0 };
-	for (size_t i = 0; i < ARRAY_SIZE(link_layers); i++)
-		if (link_layers[i].type == record->link_type)
-			return link_layers[i].dissect(cursor, frame);
+	for (size_t i = 0; i < ARRAY_SIZE(link_layers); i++) {
+		if (link_layers[i].type != record->link_type)
+			continue;
+		enum dissection found = link_layers[i].dissect(cursor, frame);
+
+		add_to_vantage(frame, frame->route.hop_limit);
+		return found;
+	}
 	return DISSECTED_UNKNOWN_LINK;
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "diagnosis/capture/frame.h"
+#include "diagnosis/capture/copies.h"
 #include "diagnosis/capture/pause_meter.h"
 #include "diagnosis/capture/summary.h"
 #include "os/clock.h"
@@ -44,6 +44,8 @@ struct mark {
 	uint8_t syndrome;
 	bool again : 1;
 	bool damaged : 1;
+	/* It was captured where the copies are. */
+	bool from_copies : 1;
 };
 
 struct requests {
@@ -85,7 +87,8 @@ struct view {
 	uint32_t recorded;
 	uint64_t first_time;
 	uint64_t last_time;
-	uint64_t copies;
+	/* Of its requests, and of its answers. */
+	struct copies copies[2];
 	uint64_t intact;
 	uint64_t damaged;
 	/* Of `damaged`, those that are right with another UDP source port; the last one's ports. */
@@ -237,12 +240,6 @@ static inline bool mark_follows(const struct mark *later, const struct mark *ear
 		return later->number != 0;
 	return later->file == earlier->file ? later->number > earlier->number
 					    : later->time > earlier->time;
-}
-
-/* A clock may step back. */
-static inline uint64_t time_between(uint64_t earlier, uint64_t later)
-{
-	return later > earlier ? later - earlier : 0;
 }
 
 static inline bool flow_is_management(const struct flow *flow)

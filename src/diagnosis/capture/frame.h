@@ -62,6 +62,12 @@ struct frame {
 	uint16_t udp_source_port;
 	/* The bits of that port which, flipped, would make a bad ICRC right; else 0. */
 	uint16_t udp_port_change;
+	/* A hash of where it was captured: the interface, the tunnels' sources, the hop limits. */
+	uint32_t vantage;
+	/* The bytes of its record that the snap length cut. */
+	uint32_t uncaptured;
+	/* It is the first of several IP fragments. */
+	bool is_fragment;
 	/* How many tunnels were around it. */
 	uint8_t tunnels;
 	/* An enum frame_icrc. */

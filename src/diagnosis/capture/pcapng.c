@@ -115,6 +115,7 @@ static int start_section(struct pcapng *file, struct input *input, const struct 
 				  "it is pcapng version %u, and only 1 is known",
 				  get16(file, block->body + 4));
 	file->interface_count = 0;
+	file->sections++;
 	return 0;
 }
 
@@ -210,6 +211,8 @@ static int read_packet(struct pcapng *file, struct input *input, const struct bl
 	if (!simple)
 		file->time = time_of(interface,
 				     (uint64_t)get32(file, body + 4) << 32 | get32(file, body + 8));
+	record->length = get32(file, simple ? body : body + 16);
+	record->interface = file->sections * MOST_INTERFACES + index;
 	record->bytes = body + head;
 	record->time = file->time;
 	record->link_type = interface->link_type;

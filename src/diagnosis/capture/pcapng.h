@@ -14,6 +14,7 @@ struct pcapng {
 	/* Those of the current section. */
 	struct pcapng_interface *interfaces;
 	uint32_t interface_count;
+	uint32_t sections;
 	bool big_endian;
 	uint64_t records;
 	/* The latest record's, for a kind of block that has none. */

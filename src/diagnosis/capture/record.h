@@ -30,6 +30,10 @@ struct record {
 	/* In nanoseconds. */
 	uint64_t time;
 	uint32_t captured;
+	/* On the wire, or 0. */
+	uint32_t length;
+	/* It differs between a file's interfaces, and between files that were joined. */
+	uint32_t interface;
 	/* A DLT_ number, or the LINKTYPE_ number that files hold. */
 	uint32_t link_type;
 };

@@ -82,7 +82,7 @@ void remarks_tally_flow(struct trace *trace, const struct flow *flow)
 	const struct view *view = flow_requests(flow);
 
 	for (int i = 0; i < FLOW_VIEWS && flow->views[i]; i++) {
-		tally->copies += flow->views[i]->copies;
+		tally->copies += flow->views[i]->copies[0].count + flow->views[i]->copies[1].count;
 		if (damage_is_artefact(trace, flow, flow->views[i]))
 			tally_artefacts(tally, flow->views[i]);
 	}
@@ -111,6 +111,7 @@ void remarks_tally_stream(struct trace *trace, const struct tcp_stream *stream)
 
 		tally->stream_gaps += direction->reassembly.gaps;
 		tally->snapped += direction->snapped;
+		tally->copies += direction->copies.count;
 		tally->late += !stream->resumed && direction->has_data &&
 			       !direction->scan.from_start && !stream->history->greeted[i];
 	}
@@ -134,9 +135,11 @@ void remarks_make(struct trace *trace)
 	for (size_t i = 0; i < trace->streams.count; i++)
 		remarks_tally_stream(trace, trace->streams.iwarp[i]);
 	const struct tally tally = trace->tally;
+	/* Beside RDMA that could be read, other TCP is taken for other traffic. */
+	uint64_t untold = trace->started ? 0 : trace->streams.untold;
 
 	unread_add(&trace->unread, UNREAD_LIMIT, trace->pauses.frames_left_out);
-	unread_add(&trace->unread, UNREAD_SNAPPED, tally.snapped);
+	unread_add(&trace->unread, UNREAD_SNAPPED, tally.snapped + untold);
 	unread_add(&trace->unread, UNREAD_LIMIT, trace->flows.frames_left_out);
 	unread_add(&trace->unread, UNREAD_STREAM, tally.with_markers + trace->streams.left_out);
 	remark(trace, "stream-gaps", tally.stream_gaps, "gap",
@@ -144,6 +147,9 @@ void remarks_make(struct trace *trace)
 	remark(trace, "stream-snapped", tally.snapped, "iWARP packet",
 	       "lost bytes to the snap length, so some frames are not counted or checked; TCP "
 	       "puts headers anywhere in a packet, so capture whole packets");
+	remark(trace, "tcp-snapped", untold, "TCP segment",
+	       "lost too much to the snap length to tell iWARP from other traffic; capture whole "
+	       "packets");
 	remark(trace, "mpa-markers", tally.with_markers, "iWARP connection",
 	       "asked for MPA markers, so only the greetings were read");
 	remark(trace, "streams-left-out", trace->streams.left_out, "iWARP connection",

@@ -1,6 +1,7 @@
 #include "diagnosis/capture/storms.h"
 
 #include "diagnosis/capture/review.h"
+#include "diagnosis/capture/tracking.h"
 
 enum {
 	/* Packets that follow each other faster are one burst, with no time-out between them. */
@@ -68,7 +69,8 @@ void storms_feed(struct trace *trace, const struct frame *frame)
 	const struct flow *flow = flow_find(&trace->flows, &key);
 	struct view *view = flow_view(flow, frame->file);
 
-	if (!view || !view->requests.packets || flow_is_management(flow))
+	if (!view || !view->requests.packets || flow_is_management(flow) ||
+	    flow_takes_for_copy(flow, view, frame))
 		return;
 	struct period silence = { view->last_time, frame->time };
 	bool is_again = service_is_reliable(flow->service) &&

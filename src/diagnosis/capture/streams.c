@@ -71,6 +71,7 @@ static void vacate(struct streams *streams, struct tcp_stream **place)
 	if (stream->history)
 		return;
 	streams->has_other_data |= stream->directions[0].has_data || stream->directions[1].has_data;
+	streams->untold += (uint64_t)stream->directions[0].untold + stream->directions[1].untold;
 	free(stream);
 }
 
@@ -159,20 +160,53 @@ static void follow_handshake(struct streams *streams, struct stream_direction *d
 	direction->seen = true;
 }
 
-static void follow_data(struct stream_direction *direction, const struct frame *frame)
+static bool is_copy(const struct stream_direction *direction, const struct frame *frame)
 {
+	const struct copies *copies = &direction->copies;
+
+	return copies_come_from(copies, frame) ||
+	       (frame->tcp.sequence + frame->tcp.length == direction->latest &&
+		time_between(copies->original_time, frame->time) <= COPY_NANOSECONDS) ||
+	       (copies_are_running(copies, frame) && frame->tcp.sequence == copies->position);
+}
+
+/* Bytes that only another file had shown are not sent again. */
+static void count_repeat(struct stream_direction *direction, const struct frame *frame, bool is_new)
+{
+	uint32_t end = frame->tcp.sequence + frame->tcp.length;
 	/* A keep-alive may repeat one byte. */
 	bool may_be_probe = frame->tcp.length == 1;
-	size_t most_held = direction->stream->history ? MOST_HELD_BYTES : MOST_HELD_UNKNOWN_BYTES;
 
-	if (!direction->has_data)
-		direction->file = frame->file;
-	direction->has_data = true;
-	direction->snapped += frame->captured < frame->tcp.length;
-	if (direction->scan.footing != SCAN_STOPPED &&
-	    !reassembly_feed(&direction->reassembly, frame, most_held) &&
-	    frame->file == direction->file && !may_be_probe)
+	if ((int32_t)(end - direction->furthest) > 0) {
+		direction->furthest = end;
+	} else if (!is_new && is_copy(direction, frame)) {
+		copies_note(&direction->copies, frame, end);
+		return;
+	} else if (!is_new && !may_be_probe) {
 		stream_count_retransmission(direction, frame->time);
+	}
+	direction->latest = end;
+	copies_note_original(&direction->copies, frame);
+}
+
+static void follow_data(struct stream_direction *direction, const struct frame *frame)
+{
+	size_t most_held = direction->stream->history ? MOST_HELD_BYTES : MOST_HELD_UNKNOWN_BYTES;
+	bool is_cut = frame->captured < frame->tcp.length || frame->is_fragment;
+
+	if (!direction->has_data) {
+		direction->file = frame->file;
+		direction->furthest = frame->tcp.sequence;
+	}
+	direction->has_data = true;
+	direction->snapped += is_cut;
+	if (direction->scan.footing == SCAN_STOPPED)
+		return;
+	direction->untold += is_cut && frame->captured < MPA_GREETING_HEADER_BYTES;
+	bool is_new = reassembly_feed(&direction->reassembly, frame, most_held);
+
+	if (frame->file == direction->file)
+		count_repeat(direction, frame, is_new);
 }
 
 void streams_feed(struct trace *trace, const struct frame *frame)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "diagnosis/capture/copies.h"
 #include "diagnosis/capture/mpa_scan.h"
 #include "diagnosis/capture/pause_meter.h"
 #include "diagnosis/capture/summary.h"
@@ -66,6 +67,11 @@ struct stream_direction {
 	uint64_t snapped;
 	/* Only the file that had its first data counts retransmissions. */
 	uint32_t file;
+	/* In that file: where its furthest segment ends, and where its latest one does. */
+	uint32_t furthest, latest;
+	/* Segments with too few bytes captured to show whether they are iWARP's. */
+	uint32_t untold;
+	struct copies copies;
 	bool has_data;
 	bool seen;
 	uint32_t syn_sequence;
@@ -100,6 +106,8 @@ struct streams {
 	uint64_t uses;
 	uint64_t seed;
 	uint64_t left_out;
+	/* Of the connections that never showed what they are. */
+	uint64_t untold;
 	/* Some TCP connection carries something else. */
 	bool has_other_data;
 	struct tcp_stream *iwarp[STREAMS_MOST];

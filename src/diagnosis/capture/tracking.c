@@ -5,8 +5,6 @@
 #include "diagnosis/capture/pairing.h"
 
 enum {
-	/* A mirror port or a bridge repeats a packet within this time; a retry timer is slower. */
-	COPY_NANOSECONDS = 500000,
 	EFFORT_PER_FRAME = 4,
 	SHAPE_FLAGS = PACKET_ONLY | PACKET_IMMEDIATE | PACKET_INVALIDATE,
 };
@@ -95,11 +93,12 @@ static bool starts_another_connection(const struct flow *flow, const struct view
 }
 
 /* The same packet a moment ago, with nothing from the other end that would call for it again. */
-static bool is_copy(const struct view *view, const struct view *opposite, const struct mark *mark)
+static bool repeats_recent(const struct view *view, const struct view *opposite,
+			   const struct mark *mark)
 {
 	const struct mark *call = NULL;
 
-	if (lead_over(view, mark) > 0 && !view->copies)
+	if (lead_over(view, mark) > 0 && !view->copies[0].count && !view->copies[1].count)
 		return false;
 	if (opposite)
 		call = operation_is_response(mark->operation) ? &opposite->requests.retry
@@ -114,6 +113,61 @@ static bool is_copy(const struct view *view, const struct view *opposite, const 
 			return !call || !mark_follows(call, old);
 	}
 	return false;
+}
+
+static bool fills_gap(const struct view *view, const struct mark *mark)
+{
+	const struct requests *requests = &view->requests;
+
+	return requests->missing && !operation_is_response(mark->operation) &&
+	       psn_distance(requests->gap_start, mark->psn) < requests->gap_length &&
+	       !view_find_request(view, mark->psn);
+}
+
+/* Whether the view may have had this very packet, however long ago. */
+static bool is_old(const struct view *view, const struct mark *mark)
+{
+	int32_t lead = lead_over(view, mark);
+
+	if (operation_is_response(mark->operation))
+		return view->answers.packets &&
+		       (lead < 0 || (!lead && mark->syndrome == view->answers.last.syndrome));
+	if (!view->requests.packets || lead > 0 || fills_gap(view, mark))
+		return false;
+	const struct mark *before = view_find_request(view, mark->psn);
+
+	return !before || same_shape(before, mark);
+}
+
+/* It comes next after the latest copy, and no NAK has asked for it. */
+static bool continues_copies(const struct copies *copies, const struct view *opposite,
+			     const struct frame *frame, const struct mark *mark)
+{
+	int32_t lead = psn_compare(mark->psn, copies->position);
+
+	return copies_are_running(copies, frame) && lead > 0 && lead <= VIEW_RECENT &&
+	       !mark_is_nak(mark) &&
+	       !(opposite && opposite->answers.nak.number &&
+		 opposite->answers.nak.psn == mark->psn);
+}
+
+static bool is_copy(const struct view *view, const struct view *opposite, const struct frame *frame,
+		    const struct mark *mark)
+{
+	const struct copies *copies = &view->copies[operation_is_response(mark->operation)];
+
+	return repeats_recent(view, opposite, mark) ||
+	       ((copies_come_from(copies, frame) ||
+		 continues_copies(copies, opposite, frame, mark)) &&
+		is_old(view, mark));
+}
+
+bool flow_takes_for_copy(const struct flow *flow, const struct view *view,
+			 const struct frame *frame)
+{
+	struct mark mark = mark_of(frame);
+
+	return is_copy(view, flow_view(flow->peer, frame->file), frame, &mark);
 }
 
 static void count_bytes(struct view *view, const struct mark *mark)
@@ -208,13 +262,13 @@ static void track_old_request(struct view *view, const struct view *opposite, st
 		count_payload(view, mark);
 		return;
 	}
-	if (!before && psn_distance(requests->gap_start, mark->psn) < requests->gap_length &&
-	    requests->missing) {
+	if (fills_gap(view, mark)) {
 		requests->missing--;
 		count_payload(view, mark);
-		/* It was only overtaken. */
+		/* It was only overtaken, or only its copy was captured. */
 		if (!is_asked_for && !requests->retries &&
-		    time_between(requests->newest.time, mark->time) < COPY_NANOSECONDS)
+		    (mark->from_copies ||
+		     time_between(requests->newest.time, mark->time) < COPY_NANOSECONDS))
 			return;
 	}
 	if (!requests_cover(requests, mark->psn))
@@ -368,12 +422,17 @@ void flows_track(struct flows *flows, const struct frame *frame)
 	view = view_for(flows, flow, frame, &mark);
 	if (!view)
 		return;
+	struct copies *copies = &view->copies[operation_is_response(mark.operation)];
+
 	/* An adapter need not number its datagrams. */
 	if ((!flow->key.datagram || mark.psn) &&
-	    is_copy(view, flow_view(flow->peer, frame->file), &mark)) {
-		view->copies++;
+	    is_copy(view, flow_view(flow->peer, frame->file), frame, &mark)) {
+		copies_note(copies, frame, mark.psn);
 		return;
 	}
+	mark.from_copies = copies_come_from(copies, frame) && fills_gap(view, &mark);
+	if (!mark.from_copies)
+		copies_note_original(copies, frame);
 	mark.serial = (uint16_t)view->recorded;
 	view->traffic.packets++;
 	pause_meter_feed(&view->pause_meter, flows->pauses, frame, &view->activity.paused);

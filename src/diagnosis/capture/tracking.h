@@ -5,3 +5,6 @@
 
 struct mark mark_of(const struct frame *frame);
 void flows_track(struct flows *flows, const struct frame *frame);
+/* Whether flows_track() will count the frame only as a copy of one that the view has. */
+bool flow_takes_for_copy(const struct flow *flow, const struct view *view,
+			 const struct frame *frame);

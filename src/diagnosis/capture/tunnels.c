@@ -31,6 +31,19 @@ enum {
 	GENEVE_BYTES = 8,
 	MPLS_LABEL_BYTES = 4,
 	CONTROL_WORD_BYTES = 4,
+	ETHERTYPE_VN_TAG = 0x8926,
+	ETHERTYPE_E_TAG = 0x893f,
+	ETHERTYPE_ARISTA = 0xd28b,
+	VN_TAG_BYTES = 4,
+	E_TAG_BYTES = 6,
+	I_TAG_BYTES = 4,
+	ARISTA_BYTES = 4,
+	ARISTA_TIMESTAMP = 1,
+	ARISTA_64_BITS = 1,
+	ARISTA_48_BITS = 2,
+	GRH_NEXT_IS_BTH = 0x1b,
+	/* How far into an unknown payload an RDMA packet is looked for. */
+	SEARCHED_BYTES = 160,
 	PORT_GRE = 4754,
 	PORT_VXLAN = 4789,
 	PORT_VXLAN_GPE = 4790,
@@ -41,7 +54,8 @@ enum {
 
 bool ethertype_is_vlan(uint16_t type)
 {
-	return type == ETH_P_8021Q || type == ETH_P_8021AD || type == ETH_P_QINQ1;
+	return type == ETH_P_8021Q || type == ETH_P_8021AD || type == ETH_P_QINQ1 ||
+	       type == ETH_P_QINQ2 || type == ETH_P_QINQ3;
 }
 
 static int open_ip(struct cursor *cursor)
@@ -237,9 +251,60 @@ static int open_mpls(struct cursor *cursor)
 	return -ENODATA;
 }
 
+/* A tag of `size` bytes, and the EtherType after it. */
+static int open_tag(struct cursor *cursor, size_t size)
+{
+	const uint8_t *tag = pull(cursor, size + sizeof(uint16_t));
+
+	return tag ? get_be16(tag + size) : -ENODATA;
+}
+
+static int open_vn_tag(struct cursor *cursor)
+{
+	return open_tag(cursor, VN_TAG_BYTES);
+}
+
+static int open_e_tag(struct cursor *cursor)
+{
+	return open_tag(cursor, E_TAG_BYTES);
+}
+
+static int open_i_tag(struct cursor *cursor)
+{
+	return pull(cursor, I_TAG_BYTES) ? ETH_P_TEB : -ENODATA;
+}
+
+static int open_arista(struct cursor *cursor)
+{
+	const uint8_t *arista = pull(cursor, ARISTA_BYTES);
+
+	if (!arista)
+		return -ENODATA;
+	unsigned int format = arista[3] >> 4;
+
+	if (get_be16(arista) != ARISTA_TIMESTAMP ||
+	    (format != ARISTA_64_BITS && format != ARISTA_48_BITS))
+		return 0;
+	return open_tag(cursor, format == ARISTA_64_BITS ? 8 : 6);
+}
+
 tunnel_opener *tunnel_of_ethertype(uint16_t type)
 {
-	return type == ETH_P_MPLS_UC || type == ETH_P_MPLS_MC ? open_mpls : NULL;
+	switch (type) {
+	case ETH_P_MPLS_UC:
+	case ETH_P_MPLS_MC:
+		return open_mpls;
+	case ETH_P_8021AH:
+		return open_i_tag;
+	case ETHERTYPE_VN_TAG:
+		return open_vn_tag;
+	case ETHERTYPE_E_TAG:
+		return open_e_tag;
+	case ETHERTYPE_ARISTA:
+		return open_arista;
+	default:
+		return NULL;
+	}
 }
 
 tunnel_opener *tunnel_of_ip_protocol(uint8_t protocol)
@@ -270,4 +335,37 @@ tunnel_opener *tunnel_of_udp_port(uint16_t destination)
 	default:
 		return NULL;
 	}
+}
+
+static bool is_roce_udp(struct cursor cursor, size_t header, size_t length)
+{
+	return cursor.left >= header + UDP_BYTES &&
+	       get_be16(cursor.at + header + 2) == ROCE_V2_PORT &&
+	       get_be16(cursor.at + header + 4) == length;
+}
+
+/* It reads IPV4_BYTES unasked. Each test is of 37 bits or more, so chance rarely passes one. */
+static bool starts_rdma(struct cursor cursor)
+{
+	static const char greeting[] = "MPA ID Re";
+	const uint8_t *at = cursor.at;
+
+	if (at[0] == 0x45)
+		return at[9] == IPPROTO_UDP &&
+		       is_roce_udp(cursor, IPV4_BYTES, get_be16(at + 2) - (size_t)IPV4_BYTES);
+	if (at[0] >> 4 == 6)
+		return at[6] == IPPROTO_UDP && is_roce_udp(cursor, GRH_BYTES, get_be16(at + 4));
+	if (get_be16(at) == ETHERTYPE_ROCE_V1)
+		return at[2] >> 4 == 6 && at[8] == GRH_NEXT_IS_BTH &&
+		       cursor.left >= 2 + GRH_BYTES + BTH_BYTES && get_be16(at + 6) <= 2 * 4096 &&
+		       get_be16(at + 6) % 4 == 0 && (at[2 + GRH_BYTES + 1] & 0x0f) == 0;
+	return at[0] == 'M' && !memcmp(at, greeting, strlen(greeting));
+}
+
+bool tunnel_hides_rdma(struct cursor cursor)
+{
+	for (int i = 0; i < SEARCHED_BYTES && cursor.left >= IPV4_BYTES; i++, pull(&cursor, 1))
+		if (starts_rdma(cursor))
+			return true;
+	return false;
 }

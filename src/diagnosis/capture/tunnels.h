@@ -20,4 +20,6 @@ tunnel_opener *tunnel_of_ethertype(uint16_t type);
 tunnel_opener *tunnel_of_ip_protocol(uint8_t protocol);
 tunnel_opener *tunnel_of_udp_port(uint16_t destination);
 
+/* Whether bytes of an unknown kind hold, near their start, RoCE's headers or an MPA greeting. */
+bool tunnel_hides_rdma(struct cursor cursor);
 bool ethertype_is_vlan(uint16_t type);
