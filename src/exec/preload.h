@@ -8,9 +8,8 @@
 #include "os/base.h"
 
 struct preload {
-	/* The library's file name, and that of one which it must precede, or NULL. */
+	/* The library's file name. */
 	const char *name;
-	const char *precedes;
 	/* As for heritage_keep(). */
 	const char *const *variables;
 };

@@ -33,22 +33,6 @@ const char *variables_find(char *const *environment, const char *name)
 	return value;
 }
 
-/* The entry of an LD_PRELOAD that names such a file in whatever folder, or NULL. */
-static const char *find_library(const char *list, const char *name)
-{
-	size_t wanted = strlen(name);
-
-	while (list && *list) {
-		size_t length = strcspn(list, PRELOAD_SEPARATORS);
-
-		if (length >= wanted && memcmp(list + length - wanted, name, wanted) == 0 &&
-		    (length == wanted || list[length - wanted - 1] == '/'))
-			return list;
-		list += length + !!list[length];
-	}
-	return NULL;
-}
-
 static bool is_bare(const char *entry)
 {
 	return !memchr(entry, '/', strcspn(entry, PRELOAD_SEPARATORS));
@@ -56,7 +40,7 @@ static bool is_bare(const char *entry)
 
 __attribute__((constructor)) static void keep_variables(void)
 {
-	const char *entry = find_library(variables_find(environ, "LD_PRELOAD"), preload.name);
+	const char *entry = preload_find(variables_find(environ, "LD_PRELOAD"), preload.name);
 	Dl_info self;
 
 	if (!entry || !dladdr(path, &self) || strlen(self.dli_fname) >= sizeof(path))
@@ -96,15 +80,17 @@ static void measure(struct amendment *amendment)
 	amendment->bytes = pointers * sizeof(char *) + bytes;
 }
 
-static bool find_lacks(struct amendment *amendment, const char *entry)
+static bool find_lacks(struct amendment *amendment)
 {
 	char *const *given = amendment->given;
+	const char *list = variables_find(given, "LD_PRELOAD");
 
 	amendment->lacks_settings =
 		heritage_next(NULL) && !variables_find(given, preload.variables[0]);
-	amendment->lacks_library = !entry;
+	amendment->lacks_library = !preload_is_in_place(list, preload.name);
 	amendment->lacks_folder =
-		*folder && (!entry || is_bare(entry)) &&
+		*folder &&
+		(amendment->lacks_library || is_bare(preload_find(list, preload.name))) &&
 		!list_holds(variables_find(given, "LD_LIBRARY_PATH") ?: "", folder);
 	amendment->lacks_option =
 		!strstr(variables_find(given, "ASAN_OPTIONS") ?: "", ASAN_OPTION_NAME);
@@ -116,12 +102,11 @@ static bool find_lacks(struct amendment *amendment, const char *entry)
 
 bool variables_check(struct amendment *amendment, char *const *given)
 {
-	const char *entry = find_library(variables_find(given, "LD_PRELOAD"), preload.name);
 	const char *leave = variables_find(given, LEAVE_VARIABLE);
 
 	*amendment = (struct amendment){ .given = given,
 					 .leaves = leave && *leave && strcmp(leave, "0") != 0 };
-	if (!variables_are_kept() || !(amendment->leaves || find_lacks(amendment, entry)))
+	if (!variables_are_kept() || !(amendment->leaves || find_lacks(amendment)))
 		return false;
 	measure(amendment);
 	return true;
@@ -147,42 +132,24 @@ struct builder {
 	char *text;
 };
 
-/* Adds `item` to the given list of that name: before the entry `at`, or with NULL at its end. */
-static void add_to_list(struct builder *builder, const char *name, const char *item, const char *at)
+/* Adds `item` to the end of the given list of that name. */
+static void add_to_list(struct builder *builder, const char *name, const char *item)
 {
 	const char *list = variables_find(builder->given, name) ?: "";
 	char *end = stpcpy(stpcpy(builder->text, name), "=");
 
-	if (at)
-		end = stpcpy(stpcpy(stpcpy(mempcpy(end, list, at - list), item), ":"), at);
-	else
-		end = stpcpy(stpcpy(stpcpy(end, list), *list ? ":" : ""), item);
+	end = stpcpy(stpcpy(stpcpy(end, list), *list ? ":" : ""), item);
 	*builder->next++ = builder->text;
 	builder->text = end + 1;
 }
 
-static void add_library(struct builder *builder)
+/* With NULL, only the other libraries. */
+static void add_libraries(struct builder *builder, const char *own)
 {
-	const char *list = variables_find(builder->given, "LD_PRELOAD");
-
-	add_to_list(builder, "LD_PRELOAD", *folder ? preload.name : path,
-		    preload.precedes ? find_library(list, preload.precedes) : NULL);
-}
-
-static void add_other_libraries(struct builder *builder)
-{
-	const char *list = variables_find(builder->given, "LD_PRELOAD") ?: "";
 	char *start = stpcpy(builder->text, "LD_PRELOAD=");
-	char *end = start;
+	char *end = preload_write(start, variables_find(builder->given, "LD_PRELOAD"), preload.name,
+				  own);
 
-	while (*list) {
-		size_t length = strcspn(list, PRELOAD_SEPARATORS);
-
-		if (length && find_library(list, preload.name) != list)
-			end = mempcpy(stpcpy(end, end > start ? ":" : ""), list, length);
-		list += length + !!list[length];
-	}
-	*end = '\0';
 	if (end > start)
 		*builder->next++ = builder->text;
 	builder->text = end + 1;
@@ -201,13 +168,13 @@ char **variables_amend(const struct amendment *amendment, void *room)
 		if (lacks_setting(amendment, entry))
 			*builder.next++ = (char *)entry;
 	if (amendment->leaves)
-		add_other_libraries(&builder);
+		add_libraries(&builder, NULL);
 	if (amendment->lacks_library)
-		add_library(&builder);
+		add_libraries(&builder, *folder ? preload.name : path);
 	if (amendment->lacks_folder)
-		add_to_list(&builder, "LD_LIBRARY_PATH", folder, NULL);
+		add_to_list(&builder, "LD_LIBRARY_PATH", folder);
 	if (amendment->lacks_option)
-		add_to_list(&builder, "ASAN_OPTIONS", ASAN_OPTION, NULL);
+		add_to_list(&builder, "ASAN_OPTIONS", ASAN_OPTION);
 	*builder.next = NULL;
 	return result;
 }

@@ -8,7 +8,6 @@
 
 const struct preload preload = {
 	.name = OBSERVER_LIBRARY,
-	.precedes = ADAPTER_LIBRARY,
 	.variables = (const char *const[]){ JOURNAL_LINKS_VARIABLE, JOURNAL_VARIABLE,
 					    LEFTOVERS_VARIABLE, NULL },
 };

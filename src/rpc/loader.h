@@ -16,6 +16,24 @@
 /* A command around this one wants to hear what was never destroyed. */
 #define LEFTOVERS_VARIABLE "SOFTHCA_LEFTOVERS"
 
+/*
+ * These take the value of LD_PRELOAD, or NULL, and the file name of one of our libraries. They are
+ * safe after vfork().
+ *
+ * Ours go late: AddressSanitizer wants to be first, and librspreload passes on to the next library
+ * what is not its own. But each must precede those whose functions it replaces, and for the
+ * observer the adapter is one of them.
+ */
+
+/* The list's entry for it, or NULL. */
+const char *preload_find(const char *list, const char *name);
+bool preload_is_in_place(const char *list, const char *name);
+/*
+ * Writes the list without its entries for `name`, and with the entry `library`, unless that is
+ * NULL. `text` has room for both, a colon and a zero. Returns the place of the zero.
+ */
+char *preload_write(char *text, const char *list, const char *name, const char *library);
+
 /* For a list with colons. */
 static inline bool list_holds(const char *list, const char *entry)
 {

@@ -42,6 +42,15 @@ prints kept0 "${run[@]}" "${observe[@]}" env -i "$(command -v ibv_devinfo)"
 # What the child sets stays, and comes first.
 prints "^libm.so.6:$folder/libsofthca.so detect_leaks=0:verify_asan_link_order=0$" "${run[@]}" \
 	env LD_PRELOAD=libm.so.6 ASAN_OPTIONS=detect_leaks=0 sh -c 'echo "$LD_PRELOAD $ASAN_OPTIONS"'
+# But not before ours, if ours replace its functions.
+for library in libibverbs.so.1 librdmacm.so.1 libc.so.6; do
+	prints kept0 env "LD_PRELOAD=$library" "${run[@]}" env -i "$devices"
+	prints kept0 "${run[@]}" env "LD_PRELOAD=$library" "$devices"
+	prints kept0 "${run[@]}" env "LD_PRELOAD=$library" env -i "$devices"
+	prints "^libm.so.6:$folder/libsofthca-observe.so:$folder/libsofthca.so:$library$" \
+		"${run[@]}" "${observe[@]}" \
+		sh -c 'LD_PRELOAD="libm.so.6 $0:$LD_PRELOAD" printenv LD_PRELOAD' "$library"
+done
 prints other0 "${run[@]}" env -i SOFTHCA_NAMES=other0 SOFTHCA_NODES=2 "$devices"
 prints '^unset$' "${run[@]}" env -u SOFTHCA_RUN sh -c 'echo "${SOFTHCA_RUN-unset}"'
 prints inner0 "${run[@]}" env -i "$SOFTHCA" run --node 3 --name inner0 env -i "$devices"

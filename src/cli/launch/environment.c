@@ -43,36 +43,18 @@ static void add_to_list(struct environment *environment, const char *name, const
 		environment_set(environment, name, "%s:%s", list, entry);
 }
 
-/*
- * Ours go last: AddressSanitizer wants to be first, and librspreload passes on to the next
- * library what is not its own. The observer comes before the adapter, to which it forwards.
- * A copy of `library` that is already there gives way.
- */
 static void add_preload(struct environment *environment, const char *library)
 {
-	const char *old = getenv("LD_PRELOAD");
-	char *entries = strdup(old ? old : "");
-	char *kept = entries ? calloc(1, strlen(entries) + 2) : NULL;
-	const char *adapter = "";
-	char *rest = entries;
-	char *end = kept;
+	const char *old = getenv("LD_PRELOAD") ?: "";
+	char *list = malloc(strlen(old) + strlen(library) + sizeof(":"));
 
-	if (kept) {
-		for (char *entry; (entry = strsep(&rest, PRELOAD_SEPARATORS));) {
-			if (!*entry || strcmp(basename(entry), basename(library)) == 0)
-				continue;
-			if (strcmp(basename(entry), ADAPTER_LIBRARY) == 0)
-				adapter = entry;
-			else
-				end = stpcpy(stpcpy(end, entry), ":");
-		}
-		environment_set(environment, "LD_PRELOAD", "%s%s%s%s", kept, library,
-				*adapter ? ":" : "", adapter);
-	} else {
+	if (!list) {
 		environment->out_of_memory = true;
+		return;
 	}
-	free(kept);
-	free(entries);
+	preload_write(list, old, basename(library), library);
+	environment_set(environment, "LD_PRELOAD", "%s", list);
+	free(list);
 }
 
 static int add_library(struct environment *environment, const char *program, const char *name,
