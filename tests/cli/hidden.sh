@@ -37,6 +37,15 @@ for command in run observe; do
 	expect_status 3 "${wrapper[@]}" --deny device-hidden sh -c './static; exit 0' 2>err
 	"${wrapper[@]}" --deny device-hidden --allow "device-hidden@/${PWD##*/}/" sh -c './static; exit 0'
 
+	# A script counts as its interpreter, which must show that it has to do with RDMA.
+	for interpreter in static plain; do
+		printf '#! %s an argument\n' "$PWD/$interpreter" >"$interpreter.script"
+		chmod +x "$interpreter.script"
+	done
+	expect_status 3 "${wrapper[@]}" --deny device-hidden ./static.script 2>err
+	expect_match 'device-hidden: .*/static is statically linked' err
+	"${wrapper[@]}" --deny device-hidden ./plain.script
+
 	# The command itself is meant to see the adapter, whatever it holds.
 	"${wrapper[@]}" -v ./plain 2>err
 	expect_hidden 1

@@ -23,7 +23,9 @@
 #define RUN_A_COPY "run a plain copy of it, as cp makes one; softhca needs no privileges"
 
 enum {
-	REMEMBERED_FILES = 1024
+	REMEMBERED_FILES = 1024,
+	/* As in Linux. */
+	MOST_INTERPRETERS = 5,
 };
 
 static const struct wording {
@@ -99,7 +101,7 @@ static void describe(struct finding *finding, const char *path, const struct wor
 	finding_add_text(finding, "obstacle", wording->name);
 }
 
-static void examine(struct report *report, const char *path, bool is_command)
+static void examine_binary(struct report *report, const char *path, bool is_command)
 {
 	const struct standing standing = { .severity = SEVERITY_NOTE, .count = 1, .revision = 1 };
 	enum obstacle obstacle =
@@ -120,6 +122,18 @@ static void examine(struct report *report, const char *path, bool is_command)
 	if (line)
 		report_take(report, line, strlen(line), false);
 	json_object_put(json);
+}
+
+/* A static shell passes LD_PRELOAD on, so an interpreter is not judged as the command is. */
+static void examine(struct report *report, const char *path, bool is_command)
+{
+	char interpreter[PATH_MAX];
+
+	for (int i = 0; i < MOST_INTERPRETERS && find_interpreter(path, interpreter); i++) {
+		path = interpreter;
+		is_command = false;
+	}
+	examine_binary(report, path, is_command);
 }
 
 void hidden_take_command(struct report *report, const char *command)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -149,6 +150,20 @@ static enum obstacle find_privilege(const char *path, const struct stat *status)
 	if (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0)
 		return OBSTACLE_CAPABILITIES;
 	return OBSTACLE_NONE;
+}
+
+bool find_interpreter(const char *path, char *interpreter)
+{
+	/* As much as Linux reads. */
+	char line[256] = "";
+	int fd = sys_open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+	bool is_script = pread(fd, line, sizeof(line) - 1, 0) > 2 && !strncmp(line, "#!", 2);
+	char *name = line + 2 + strspn(line + 2, " \t");
+
+	sys_close(fd);
+	name[strcspn(name, " \t\n")] = '\0';
+	/* A relative one starts from a folder that only the script's starter knew. */
+	return is_script && *name == '/' && realpath(name, interpreter);
 }
 
 enum obstacle preload_obstacle(const char *path, bool is_command)

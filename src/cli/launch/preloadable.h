@@ -15,3 +15,6 @@ enum obstacle {
 
 /* None for a program that shows no sign of using RDMA, unless the user named it as the command. */
 enum obstacle preload_obstacle(const char *path, bool is_command);
+
+/* False unless `path` is a script. `interpreter` has room for PATH_MAX bytes, and may be `path`. */
+bool find_interpreter(const char *path, char *interpreter);
