@@ -1,7 +1,11 @@
 /* The parts of the doctor that need no fabric. */
+#include <fcntl.h>
 #include <json.h>
 #include <link.h>
 #include <string.h>
+#include <sys/inotify.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
 
 #include "diagnosis/live/finding_log.h"
 #include "diagnosis/report/render.h"
@@ -158,6 +162,30 @@ static void a_site_gets_its_file_line_and_function(UNUSED void **state)
 			    "server+0x1a2b");
 }
 
+static void a_file_is_opened_once_until_it_is_written_over(UNUSED void **state)
+{
+	const struct file_id any = { 0 };
+	uint64_t address = call_site() - 1 - _r_debug.r_map->l_addr;
+	char path[] = "/tmp/softhca-test.XXXXXX";
+	int copy = mkstemp(path);
+	int program = open("/proc/self/exe", O_RDONLY);
+	int watch = inotify_init1(IN_NONBLOCK);
+	struct inotify_event event;
+
+	assert_true(sendfile(copy, program, NULL, INT32_MAX) > 0);
+	int line = symbols_look_up(path, &any, address).line;
+
+	assert_true(line && inotify_add_watch(watch, path, IN_OPEN) >= 0);
+	assert_int_equal(symbols_look_up(path, &any, address).line, line);
+	assert_int_equal(read(watch, &event, sizeof(event)), -1);
+	assert_int_equal(ftruncate(copy, 0), 0);
+	assert_int_equal(symbols_look_up(path, &any, address).line, 0);
+	unlink(path);
+	close(watch);
+	close(program);
+	close(copy);
+}
+
 #define TEST(function) \
 	cmocka_unit_test_setup_teardown(function, open_finding_log, close_finding_log)
 
@@ -171,6 +199,7 @@ int main(void)
 		TEST(hostile_names_stay_text),
 		TEST(damaged_numbers_are_recognised),
 		TEST(a_site_gets_its_file_line_and_function),
+		TEST(a_file_is_opened_once_until_it_is_written_over),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

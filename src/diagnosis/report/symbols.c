@@ -11,10 +11,12 @@
 #include <libiberty/demangle.h>
 
 #include "diagnosis/report/debug_file.h"
+#include "os/hash.h"
 
 enum {
 	MAX_DEPTH = 128,
 	MAX_FUNCTION = 120,
+	RECENT_FILES = 4,
 };
 
 struct place {
@@ -214,15 +216,52 @@ void symbols_close(struct symbols *symbols)
 	debug_file_close(&symbols->binary);
 }
 
+struct recent {
+	char *path;
+	struct file_id id;
+	struct symbols symbols;
+	uint64_t stamp;
+};
+
+static uint64_t stamp_of_file(const struct debug_file *file, uint64_t stamp)
+{
+	struct stat status;
+
+	if (!file->elf || fstat(file->fd, &status))
+		return stamp;
+	return hash_mix(hash_mix(hash_mix(stamp, status.st_size), status.st_ctim.tv_sec),
+			status.st_ctim.tv_nsec);
+}
+
+/* The files are mapped, so one that has been written over must not be read again. */
+static uint64_t stamp_of(const struct symbols *symbols)
+{
+	return stamp_of_file(&symbols->separate, stamp_of_file(&symbols->binary, 0));
+}
+
+static bool is_usable(const struct recent *recent, const char *path, const struct file_id *id)
+{
+	return recent->path && !strcmp(recent->path, path) && file_id_equal(&recent->id, id) &&
+	       recent->symbols.binary.elf && recent->stamp == stamp_of(&recent->symbols);
+}
+
 struct source_line symbols_look_up(const char *path, const struct file_id *id, uint64_t address)
 {
-	struct symbols symbols;
+	static struct recent recents[RECENT_FILES];
+	static size_t opened;
 
-	symbols_open(&symbols, path, id);
-	struct source_line source = symbols_locate(&symbols, address);
+	for (size_t i = 0; i < RECENT_FILES; i++)
+		if (is_usable(&recents[i], path, id))
+			return symbols_locate(&recents[i].symbols, address);
+	struct recent *recent = &recents[opened++ % RECENT_FILES];
 
-	symbols_close(&symbols);
-	return source;
+	if (opened > RECENT_FILES)
+		symbols_close(&recent->symbols);
+	free(recent->path);
+	*recent = (struct recent){ .path = strdup(path), .id = *id };
+	symbols_open(&recent->symbols, path, id);
+	recent->stamp = stamp_of(&recent->symbols);
+	return symbols_locate(&recent->symbols, address);
 }
 
 struct phrase symbols_word(const struct source_line *source, const char *path, uint64_t address)

@@ -25,7 +25,10 @@ void symbols_open(struct symbols *symbols, const char *path, const struct file_i
 struct source_line symbols_locate(const struct symbols *symbols, uint64_t address);
 void symbols_close(struct symbols *symbols);
 
-/* The three steps above, for one address. An id of all zeros stands for any build. */
+/*
+ * For one address. The last few files stay open, since reading a table of lines takes as long as it
+ * is. An id of all zeros stands for any build.
+ */
 struct source_line symbols_look_up(const char *path, const struct file_id *id, uint64_t address);
 
 /*
