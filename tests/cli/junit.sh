@@ -52,3 +52,26 @@ gate 125 run --junit report true
 expect_match 'both name the file' err
 gate 125 observe --junit missing/junit.xml touch ran
 [[ ! -e ran ]] || fail "the command ran"
+
+# A job does not pass without the file that it asked for. A failure keeps its own status.
+for command in run observe shake; do
+	gate 125 $command --junit /dev/full true
+	expect_match 'cannot write the report /dev/full' err
+	gate 1 $command --junit /dev/full false
+done
+
+# What the command has cleaned away is made again.
+for command in run observe; do
+	mkdir -p made
+	gate 1 $command --junit made/junit.xml sh -c '"$0"; rm -rf made report; mkdir made; false' "$broken"
+	expect_cases made/junit.xml '[["softhca.psn-mismatch", "failure"]]'
+	expect_findings .id '["psn-mismatch"]'
+	gate 125 $command --junit made/junit.xml rm -r made
+done
+
+# An interrupted search has not passed.
+"$SOFTHCA" shake --junit junit.xml sh -c 'touch started; exec sleep 60' 2>err &
+wait_for test -e started
+kill -TERM $!
+expect_status 143 wait $!
+expect_cases junit.xml '[["softhca", "error"]]'

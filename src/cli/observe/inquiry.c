@@ -379,7 +379,7 @@ static void check_traffic(struct inquiry *inquiry)
 	report_add_error(inquiry->report, &finding);
 }
 
-bool inquiry_close(struct inquiry *inquiry, int status)
+int inquiry_close(struct inquiry *inquiry, int status)
 {
 	processes_end_command(&inquiry->processes, status);
 	inquiry->journals.set.lists_leftovers = inquiry->options.lists_leftovers;
@@ -387,7 +387,8 @@ bool inquiry_close(struct inquiry *inquiry, int status)
 	observed_usage_finish(&inquiry->usage, inquiry->observation);
 	if (inquiry->options.expects_traffic && !child_never_ran(status))
 		check_traffic(inquiry);
-	bool fails = report_close(inquiry->report, status ? report_word_ending(status).text : NULL);
+	int exit_status =
+		report_close(inquiry->report, status ? report_word_ending(status).text : NULL);
 
 	if (inquiry->options.verbosity > 0)
 		ports_show_traffic();
@@ -398,5 +399,5 @@ bool inquiry_close(struct inquiry *inquiry, int status)
 	sys_close(inquiry->listener);
 	if (inquiry->inner_findings)
 		fclose(inquiry->inner_findings);
-	return fails;
+	return exit_status;
 }

@@ -49,5 +49,5 @@ int inquiry_open(struct inquiry *inquiry, const struct observation *observation,
 void inquiry_attend(struct inquiry *inquiry);
 /* Tells what the threads wait for, and the notes that were held back. */
 void inquiry_interrupt(struct inquiry *inquiry);
-/* `status` is the command's, as from waitpid(). True if the findings fail the run. */
-bool inquiry_close(struct inquiry *inquiry, int status);
+/* `status` is the command's, as from waitpid(). Returns as report_close(). */
+int inquiry_close(struct inquiry *inquiry, int status);

@@ -91,12 +91,11 @@ static int observe_main(const struct options *options)
 		watcher_abandon(&watcher);
 		return fail(&reason);
 	}
-	enum watcher_result result = watcher_serve(&watcher, &child);
+	int result = watcher_serve(&watcher, &child);
 
-	if (result == WATCHER_FAILS_THE_RUN)
-		return EXIT_STRICT;
-	if (result == WATCHER_FAILED &&
-	    (options->strict || options->expect_traffic || options->denied.count))
+	if (result > 0)
+		return result;
+	if (result < 0 && (options->strict || options->expect_traffic || options->denied.count))
 		return EXIT_OURS;
 	return child_mirror_end(&child);
 }

@@ -221,7 +221,7 @@ static void show_waits(void *context)
 		hear(watcher, &message);
 }
 
-static enum watcher_result finish(struct watcher *watcher, struct child *child)
+static int finish(struct watcher *watcher, struct child *child)
 {
 	struct message message = { .kind = ENDED, .value = child->status };
 	struct pollfd watch[] = { { watcher->socket, POLLIN, 0 }, { child->signals, POLLIN, 0 } };
@@ -234,14 +234,14 @@ static enum watcher_result finish(struct watcher *watcher, struct child *child)
 			break;
 		}
 		if (watch[0].revents && hear(watcher, &message) && message.kind == ENDED)
-			return message.value ? WATCHER_FAILS_THE_RUN : WATCHER_PASSES_THE_RUN;
+			return message.value;
 		if (watch[1].revents && child_interrupted(child))
 			patience = INTERRUPTED_PATIENCE;
 	}
-	return WATCHER_FAILED;
+	return -1;
 }
 
-enum watcher_result watcher_serve(struct watcher *watcher, struct child *child)
+int watcher_serve(struct watcher *watcher, struct child *child)
 {
 	struct message message = { .kind = STARTED, .value = child->pid };
 
@@ -259,7 +259,7 @@ enum watcher_result watcher_serve(struct watcher *watcher, struct child *child)
 		if (watch[1].revents)
 			child_attend(child);
 	}
-	enum watcher_result result = finish(watcher, child);
+	int result = finish(watcher, child);
 
 	release(watcher, watcher->socket >= 0);
 	return result;

@@ -18,17 +18,13 @@ struct watcher {
 	bool has_devices;
 };
 
-enum watcher_result {
-	WATCHER_PASSES_THE_RUN,
-	WATCHER_FAILS_THE_RUN,
-	/* The user has been told. */
-	WATCHER_FAILED,
-};
-
 /* Begins the observation, and opens the report. Returns 0, or a negative errno with a reason. */
 int watcher_start(struct watcher *watcher, const struct report_options *report, bool keeps_journals,
 		  struct reason *reason);
 
-/* Each ends the observation: after the command has ended, or when there will be none. */
-enum watcher_result watcher_serve(struct watcher *watcher, struct child *child);
+/*
+ * Each ends the observation: after the command has ended, or when there will be none. The first
+ * returns as report_close(), or -1 if the watcher has failed, which the user has been told.
+ */
+int watcher_serve(struct watcher *watcher, struct child *child);
 void watcher_abandon(struct watcher *watcher);

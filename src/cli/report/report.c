@@ -242,8 +242,11 @@ static int write_junit(struct report *report, const char *failure)
 	struct junit_suite suite = { .command = report->options.command,
 				     .duration = clock_now() - report->began,
 				     .failure = failure };
-	FILE *stream = report_file_rewrite(&report->junit);
 	const struct known_finding *entry;
+
+	check_write(report, report->options.junit,
+		    report_file_restore(&report->junit, report->options.junit));
+	FILE *stream = report_file_rewrite(&report->junit);
 
 	if (!stream)
 		return -errno;
@@ -268,7 +271,7 @@ static void leave_alone(void *entry UNUSED)
 {
 }
 
-bool report_close(struct report *report, const char *failure)
+int report_close(struct report *report, const char *failure)
 {
 	const struct report_options *options = &report->options;
 	bool fails = false;
@@ -289,10 +292,15 @@ bool report_close(struct report *report, const char *failure)
 				    report_file_put(&report->file, NULL, NULL, entry->line));
 		free(entry->line);
 	}
-	if (options->path)
+	if (options->path) {
+		check_write(report, options->path,
+			    report_file_restore(&report->file, options->path));
 		check_write(report, options->path, report_file_close(&report->file));
+	}
+	bool passes_unreported = report->write_failed && !failure;
+
 	free(report);
-	return fails;
+	return fails ? EXIT_STRICT : passes_unreported ? EXIT_OURS : 0;
 }
 
 struct phrase report_word_ending(int status)

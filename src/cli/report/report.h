@@ -49,9 +49,10 @@ void report_show_notes(struct report *report);
 
 /*
  * Prints what was held back, if the rules say so, and frees. `failure` says how the command failed,
- * or is NULL. True if the findings call for EXIT_STRICT.
+ * or is NULL. Returns the exit status that takes the place of the command's, or 0: EXIT_STRICT for
+ * the findings, or EXIT_OURS if only a report's file has failed.
  */
-bool report_close(struct report *report, const char *failure);
+int report_close(struct report *report, const char *failure);
 
 /* "it exited with status 1", for a status from waitpid(). */
 struct phrase report_word_ending(int status);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -170,6 +171,29 @@ int report_file_put(struct report_file *file, const char *old, uint64_t *offset,
 	int error = update(file->descriptor, old, offset, line);
 
 	flock(file->descriptor, LOCK_UN);
+	return error;
+}
+
+int report_file_restore(struct report_file *file, const char *path)
+{
+	struct stat status;
+
+	if (file->is_stream || fstat(file->descriptor, &status) || status.st_nlink)
+		return 0;
+	int anew = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+
+	/* What has taken its place is somebody else's. */
+	if (anew < 0)
+		return errno == EEXIST ? 0 : -errno;
+	off_t offset = 0;
+	ssize_t copied;
+
+	while ((copied = sendfile(anew, file->descriptor, &offset, INT32_MAX)) > 0)
+		continue;
+	int error = copied ? -errno : 0;
+
+	close(file->descriptor);
+	file->descriptor = anew;
 	return error;
 }
 

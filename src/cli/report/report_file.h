@@ -21,6 +21,8 @@ int report_file_open(struct report_file *file, const char *path);
  * is NULL or not there. `offset` is where the line began, and is updated. A stream needs neither.
  */
 int report_file_put(struct report_file *file, const char *old, uint64_t *offset, const char *line);
+/* Makes it again, with what it held, if it has been removed, as by the command's `make clean`. */
+int report_file_restore(struct report_file *file, const char *path);
 int report_file_close(struct report_file *file);
 
 /* For a file that is written whole: fclose() closes it. NULL, with errno, if that fails. */

@@ -79,9 +79,9 @@ static void show_traffic(const struct usage *usage, const struct adapters *adapt
 	}
 }
 
-/* Returns whether the findings fail the run. */
-static bool conclude(const struct options *options, struct membership *membership,
-		     uint64_t outer_run, int status)
+/* Returns as report_close(). */
+static int conclude(const struct options *options, struct membership *membership,
+		    uint64_t outer_run, int status)
 {
 	const struct choice *choice = membership->choice;
 	struct usage *usage = &membership->finished.usage;
@@ -116,12 +116,12 @@ static bool conclude(const struct options *options, struct membership *membershi
 	}
 	struct phrase failure = membership->refused ? phrase("the fabric refused the run")
 						    : report_word_ending(status);
-	bool fails = report_close(membership->report,
-				  status || membership->refused ? failure.text : NULL);
+	int exit_status = report_close(membership->report,
+				       status || membership->refused ? failure.text : NULL);
 
 	if (options->verbose)
 		show_traffic(usage, &choice->settings.adapters);
-	return fails;
+	return exit_status;
 }
 
 int run_chosen(const struct options *options, struct choice *choice)
@@ -158,11 +158,11 @@ int run_chosen(const struct options *options, struct choice *choice)
 	membership_serve(&membership, &child, report);
 	if (choice->makes_cluster)
 		cluster_end(&cluster);
-	bool fails = conclude(options, &membership, outer_run, child.status);
+	int exit_status = conclude(options, &membership, outer_run, child.status);
 
 	if (membership.refused)
 		return EXIT_OURS;
-	return fails && !options->is_trial ? EXIT_STRICT : child_mirror_end(&child);
+	return exit_status && !options->is_trial ? exit_status : child_mirror_end(&child);
 }
 
 static int run_main(const struct options *options)

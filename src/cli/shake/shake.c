@@ -175,16 +175,20 @@ static struct phrase describe_failure(const struct hunt *hunt, const struct tria
 	return text;
 }
 
-/* Closes the report. */
+/* `findings` are JSON lines, or NULL. Returns as report_close(), which it calls. */
+static int close_report(struct hunt *hunt, const char *findings, const char *failure)
+{
+	for (const char *line = findings, *end; line && (end = strchr(line, '\n')); line = end + 1)
+		report_take(hunt->report, line, end - line, false);
+	return report_close(hunt->report, failure);
+}
+
 static void show_findings(struct hunt *hunt, const struct trial *trial)
 {
 	struct phrase failure = phrase("with seed %" PRIu64 ", %s", hunt->plan.seed,
 				       describe_failure(hunt, trial).text);
 
-	for (const char *line = trial->findings, *end; line && (end = strchr(line, '\n'));
-	     line = end + 1)
-		report_take(hunt->report, line, end - line, false);
-	report_close(hunt->report, trial->outcome == OUTCOME_PASSED ? NULL : failure.text);
+	close_report(hunt, trial->findings, failure.text);
 }
 
 /* Whether the command never gets as far as doing anything, shaken or not. */
@@ -234,19 +238,23 @@ static int explain_failure(struct hunt *hunt, const struct trial *trial)
 static int conclude(struct hunt *hunt, const struct trial *trial)
 {
 	if (trial->interrupted_by) {
-		show_findings(hunt, &(struct trial){ .findings = hunt->warnings });
-		say("interrupted; %s had passed", quantity_of(hunt->passed, "run").text);
+		struct phrase failure =
+			phrase("interrupted; %s had passed", quantity_of(hunt->passed, "run").text);
+
+		close_report(hunt, hunt->warnings, failure.text);
+		say("%s", failure.text);
 		return die_of(trial->interrupted_by);
 	}
 	if (trial->outcome != OUTCOME_PASSED)
 		return explain_failure(hunt, trial);
-	show_findings(hunt, &(struct trial){ .findings = hunt->warnings ?: trial->findings });
+	int status = close_report(hunt, hunt->warnings ?: trial->findings, NULL);
+
 	if (!hunt->plan.options->quiet)
 		say("%s passed in %s, with seeds %" PRIu64 " to %" PRIu64,
 		    quantity_of(hunt->runs, "run").text,
 		    quantity_time(clock_now() - hunt->start).text,
 		    hunt->plan.seed - (hunt->runs - 1), hunt->plan.seed);
-	return 0;
+	return status == EXIT_OURS ? status : 0;
 }
 
 static int hunt_races(const struct options *options)
