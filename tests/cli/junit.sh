@@ -14,6 +14,8 @@ root = tree.parse(sys.argv[1]).getroot()
 for suite in root, root.find("testsuite"):
     for count, tag in ("tests", "testcase"), ("failures", "failure"), ("errors", "error"):
         assert int(suite.get(count)) == len(root.findall(".//" + tag)), count
+names = [case.get("name") for case in root.iter("testcase")]
+assert len(set(names)) == len(names), names
 print(json.dumps([[case.get("classname"), *(part.tag for part in case)]
                   for case in root.iter("testcase")]))' "$1" >cases
 	expect_json cases ". == $2"
@@ -34,6 +36,13 @@ gate 3 run --junit junit.xml --deny object-busy "$GATED" refused
 expect_cases junit.xml '[["softhca.object-busy", "failure"], ["softhca.bad-attribute", "system-out"]]'
 gate 3 run --junit - --expect-traffic true
 expect_cases out '[["softhca.no-traffic", "failure"]]'
+for command in run observe shake; do
+	gate 0 $command --junit - echo '<printed'
+	expect_cases out '[["softhca"]]'
+done
+# The same mistake on two fabrics.
+gate 3 run --junit junit.xml --deny OBJECT-BUSY sh -c '"$@"; "$@"' sh "$SOFTHCA" run --private "$GATED" refused
+expect_match 'name="object-busy in gated at [^"]* #2"' junit.xml
 
 odd=./$ODD_NAME$'<&]]>\'\xef\xbf\xbf'
 cp "$broken" "$odd"

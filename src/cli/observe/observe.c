@@ -7,6 +7,7 @@
 
 #include "cli/launch/hidden.h"
 #include "cli/observe/watcher.h"
+#include "cli/report/outputs.h"
 #include "observer/format/journal.h"
 #include "rpc/connect_run.h"
 
@@ -67,6 +68,7 @@ static int start_command(struct child *child, const struct options *options, con
 
 	if (error)
 		return error;
+	outputs_make_way(options);
 	warn(options, watcher);
 	hidden_announce_command(rpc_name_observation(own), options->operands[0]);
 	error = child_start(child, options->operands, &environment, NULL, reason);

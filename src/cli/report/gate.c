@@ -16,7 +16,11 @@ static struct phrase name_in(const char *word)
 
 static int id_of(const char *word)
 {
-	return finding_id_parse(name_in(word).text);
+	struct phrase name = name_in(word);
+
+	for (char *at = name.text; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	return finding_id_parse(name.text);
 }
 
 static int check_id(const char *option, const char *word, struct reason *reason)

@@ -1,6 +1,8 @@
 #include "cli/report/junit.h"
 
+#include <inttypes.h>
 #include <json.h>
+#include <limits.h>
 
 #include "diagnosis/report/markup.h"
 #include "os/clock.h"
@@ -40,17 +42,25 @@ void junit_begin(FILE *stream, const struct junit_suite *suite)
 }
 
 /* Named without pids and QP numbers, so that it is the same test in the next run. */
-static void write_name(FILE *stream, struct json_object *finding)
+static void write_name(FILE *stream, struct json_object *names, struct json_object *finding)
 {
 	struct json_object *end = NULL;
+	char name[PATH_MAX] = "";
 
 	json_pointer_get(finding, "/ends/0", &end);
-	markup_wrap(stream, " name=\"", finding_json_text(finding, "id"), "");
+	APPEND(name, "%s", finding_json_text(finding, "id"));
 	if (*finding_json_text(end, "program"))
-		markup_wrap(stream, " in ", finding_json_text(end, "program"), "");
+		APPEND(name, " in %s", finding_json_text(end, "program"));
 	if (*finding_json_text(end, "site"))
-		markup_wrap(stream, " at ", finding_json_text(end, "site"), "");
-	fputc('"', stream);
+		APPEND(name, " at %s", finding_json_text(end, "site"));
+	/* CI services take cases of one name for one. */
+	uint64_t number = finding_json_number(names, name) + 1;
+
+	if (names)
+		json_object_object_add(names, name, json_object_new_int64((int64_t)number));
+	if (number > 1)
+		APPEND(name, " #%" PRIu64, number);
+	markup_wrap(stream, " name=\"", name, "\"");
 }
 
 static void write_text(FILE *stream, struct json_object *finding)
@@ -69,13 +79,13 @@ static void write_text(FILE *stream, struct json_object *finding)
 		markup_wrap(stream, "\ncount: ", finding_json_text(finding, "count"), "");
 }
 
-void junit_add(FILE *stream, struct json_object *finding)
+void junit_add(FILE *stream, struct json_object *names, struct json_object *finding)
 {
 	const char *id = finding_json_text(finding, "id");
 	bool fails = severity_parse(finding_json_text(finding, "severity")) == SEVERITY_ERROR;
 
 	markup_wrap(stream, "<testcase classname=\"softhca.", id, "\"");
-	write_name(stream, finding);
+	write_name(stream, names, finding);
 	if (fails) {
 		markup_wrap(stream, "><failure type=\"", id, "\"");
 		markup_wrap(stream, " message=\"", finding_json_text(finding, "message"), "\">");

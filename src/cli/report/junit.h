@@ -21,4 +21,5 @@ struct junit_suite {
 /* Between these two, call junit_add() for each of the suite's findings. */
 void junit_begin(FILE *stream, const struct junit_suite *suite);
 void junit_end(FILE *stream);
-void junit_add(FILE *stream, struct json_object *finding);
+/* `names` is an object, empty at first, that counts the cases of each name. */
+void junit_add(FILE *stream, struct json_object *names, struct json_object *finding);

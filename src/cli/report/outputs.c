@@ -148,6 +148,12 @@ int outputs_check(const struct options *options, struct reason *reason)
 	return 0;
 }
 
+void outputs_make_way(const struct options *options)
+{
+	if (options->junit && capture_is_standard_output(options->junit))
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+}
+
 /* By its title, since any web page begins as ours do. A file's name stands before that. */
 static bool is_own_page(const char *start)
 {

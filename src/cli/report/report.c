@@ -254,14 +254,17 @@ static int write_junit(struct report *report, const char *failure)
 		suite.findings++;
 		suite.errors += entry->severity == SEVERITY_ERROR;
 	}
+	struct json_object *names = json_object_new_object();
+
 	junit_begin(stream, &suite);
 	STAILQ_FOREACH(entry, &report->entries, link) {
 		struct json_object *finding = json_tokener_parse(entry->line ?: "");
 
-		junit_add(stream, finding);
+		junit_add(stream, names, finding);
 		json_object_put(finding);
 	}
 	junit_end(stream);
+	json_object_put(names);
 	bool failed = ferror(stream);
 
 	return fclose(stream) || failed ? -(errno ?: EIO) : 0;

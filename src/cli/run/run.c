@@ -6,6 +6,7 @@
 
 #include "cli/launch/hidden.h"
 #include "cli/report/capture.h"
+#include "cli/report/outputs.h"
 #include "cli/run/membership.h"
 #include "diagnosis/rules/shortcomings.h"
 #include "rpc/connect.h"
@@ -51,6 +52,7 @@ static int start_command(struct child *child, const struct options *options,
 
 	if (error)
 		return error;
+	outputs_make_way(options);
 	if (!options->quiet)
 		hidden_warn(options->operands[0], "see no adapter");
 	if (injection->seed_is_news && !options->quiet)
