@@ -40,6 +40,17 @@ the_first_failure_is_shown_and_its_replay_works() {
 	expect_match "^it's 3 roce" replay
 }
 
+the_replay_line_is_text_for_a_terminal() {
+	local word=$'\e]0;it\'s \\n\a\n\xff'
+	shake 1 sh -c 'printf %s "$0" >word; "$TRAFFIC"; test -z "$SOFTHCA_SHAKE"' "$word"
+	if grep -a $'\e' log; then
+		fail "a control character was printed"
+	fi
+	rm word
+	expect_status 1 bash -c "$(sed '1,/to replay it/d' log)" >replay 2>&1
+	[[ $(<word) == "$word" ]] || fail "the replay got another word"
+}
+
 two_disturbances_are_blamed_together() {
 	shake 1 sh -c '"$TRAFFIC"; case $SOFTHCA_SHAKE in *held-ack*late-read*) kill -KILL $$ ;; esac'
 	expect_match 'died of signal 9' log
@@ -132,6 +143,7 @@ mistakes_are_not_failures() {
 
 each_run_has_its_seed_fabric_and_input
 the_first_failure_is_shown_and_its_replay_works
+the_replay_line_is_text_for_a_terminal
 two_disturbances_are_blamed_together
 a_cause_that_passes_once_is_still_blamed_alone
 what_never_fired_is_not_blamed

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <json.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "card/wire/disturbance.h"
@@ -197,11 +198,23 @@ static void print_word(const char *word)
 	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 				    "0123456789_-+=%@:,./";
 
+	char *printable = text_printable(word);
+	bool is_printable = printable && !strcmp(printable, word);
+
+	free(printable);
 	fputc(' ', stderr);
-	if (*word && !word[strspn(word, plain)])
+	if (*word && !word[strspn(word, plain)]) {
 		fputs(word, stderr);
-	else
+	} else if (is_printable) {
 		quote_for_shell(stderr, word);
+	} else {
+		/* So that the terminal does not obey it, and a shell gets the same bytes. */
+		fputs("$'", stderr);
+		for (; *word; word++)
+			fprintf(stderr, *word == ' ' || strchr(plain, *word) ? "%c" : "\\x%02x",
+				(unsigned char)*word);
+		fputc('\'', stderr);
+	}
 }
 
 static void print_option(const char *name, const char *value)
