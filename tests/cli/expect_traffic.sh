@@ -79,6 +79,8 @@ for inner in '' '--node=1,2' --private; do
 	expect_match '^softhca: node 1 sent 3 packets \(3120 bytes\) and received 3 packets \(84 bytes\)$' err
 	expect_match '^softhca: node 2 sent 3 packets \(84 bytes\) and received 3 packets \(3120 bytes\)$' err
 done
+gate 0 shake -v --disturb late-cm "$GATED" write
+expect_match '^softhca: node 1 sent 6 packets \(6240 bytes\)' err
 gate 0 run -v true
 expect_match '^softhca: node 2 sent 0 packets' err
 gate 0 observe -v "$GATED" write

@@ -39,6 +39,9 @@ struct options {
 	/* Not an option: whoever started this run judges its findings, so it exits as its command.
 	 */
 	bool is_trial;
+	/* Nor is this: shared memory of the starter's, to which the run adds its traffic; or NULL.
+	 */
+	struct usage *traffic;
 	bool verbose;
 	bool quiet;
 	bool calls;

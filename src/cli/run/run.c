@@ -67,7 +67,7 @@ static int start_command(struct child *child, const struct options *options,
 	return error;
 }
 
-static void show_traffic(const struct usage *usage, const struct adapters *adapters)
+void run_show_traffic(const struct usage *usage, const struct adapters *adapters)
 {
 	for (unsigned int node = 1; node < ARRAY_SIZE(usage->nodes); node++) {
 		const struct node_usage *own = &usage->nodes[node];
@@ -90,6 +90,8 @@ static int conclude(const struct options *options, struct membership *membership
 	struct finding finding;
 
 	usage_add(usage, &membership->elsewhere);
+	if (options->traffic)
+		usage_add(options->traffic, usage);
 	/* The agent credits a run on its own fabric. */
 	const struct usage *untold = choice->same_fabric ? &membership->elsewhere : usage;
 
@@ -122,7 +124,7 @@ static int conclude(const struct options *options, struct membership *membership
 				       status || membership->refused ? failure.text : NULL);
 
 	if (options->verbose)
-		show_traffic(usage, &choice->settings.adapters);
+		run_show_traffic(usage, &choice->settings.adapters);
 	return exit_status;
 }
 

@@ -16,6 +16,7 @@
 #include "cli/report/capture.h"
 #include "cli/report/outputs.h"
 #include "cli/report/report.h"
+#include "cli/run/run.h"
 #include "cli/shake/inquiry.h"
 #include "diagnosis/report/quantity.h"
 #include "os/clock.h"
@@ -39,7 +40,7 @@ struct hunt {
 	uint64_t passed;
 	/* From --disturb, or 0 to let each seed choose. */
 	uint32_t disturbances;
-	enum link_type link;
+	struct adapters adapters;
 	uint64_t longest_pass;
 	/* The findings of the first run that passed with a warning, or NULL. */
 	char *warnings;
@@ -94,7 +95,11 @@ static int prepare(struct hunt *hunt, const struct options *options, struct reas
 	wanted.verbosity = options->verbose;
 	hunt->plan.seed = options->seed ? injection.seed : 1;
 	hunt->disturbances = options->disturb ? injection.shake : 0;
-	hunt->link = choice.settings.adapters.link;
+	hunt->adapters = choice.settings.adapters;
+	hunt->plan.traffic = mmap(NULL, sizeof(*hunt->plan.traffic), PROT_READ | PROT_WRITE,
+				  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (hunt->plan.traffic == MAP_FAILED)
+		return reason_set_errno(reason, -errno, "cannot count the runs' traffic");
 	hunt->report = report_open(&wanted, reason);
 	return hunt->report ? 0 : -EINVAL;
 }
@@ -136,7 +141,8 @@ static int search(struct hunt *hunt, struct trial *trial, struct reason *reason)
 {
 	for (;; hunt->plan.seed++) {
 		hunt->plan.disturbances =
-			hunt->disturbances ?: injection_disturbances(hunt->plan.seed, hunt->link);
+			hunt->disturbances
+				?: injection_disturbances(hunt->plan.seed, hunt->adapters.link);
 		show_progress(hunt);
 		int error = trial_run(trial, &hunt->plan, reason);
 
@@ -180,7 +186,11 @@ static int close_report(struct hunt *hunt, const char *findings, const char *fai
 {
 	for (const char *line = findings, *end; line && (end = strchr(line, '\n')); line = end + 1)
 		report_take(hunt->report, line, end - line, false);
-	return report_close(hunt->report, failure);
+	int status = report_close(hunt->report, failure);
+
+	if (hunt->plan.options->verbose)
+		run_show_traffic(hunt->plan.traffic, &hunt->adapters);
+	return status;
 }
 
 static void show_findings(struct hunt *hunt, const struct trial *trial)

@@ -175,6 +175,7 @@ static pid_t start(const struct watch *watch, const sigset_t *mask)
 	options.verbose = false;
 	options.junit = NULL;
 	options.is_trial = true;
+	options.traffic = plan->is_rerun ? NULL : plan->traffic;
 	/* A run around us may be shaken, but a plain run must be plain. */
 	unsetenv("SOFTHCA_SHAKE");
 	if (plan->is_rerun) {

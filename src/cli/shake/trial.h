@@ -23,6 +23,8 @@ struct trial_plan {
 	uint64_t stall_grace;
 	/* It repeats another: it writes no capture, and tells no run around us of its findings. */
 	bool is_rerun;
+	/* Shared memory, where the traffic of all but reruns is summed up. */
+	struct usage *traffic;
 };
 
 struct trial {
