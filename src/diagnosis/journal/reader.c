@@ -5,15 +5,25 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "diagnosis/journal/records.h"
 
 #define LARGEST_JOURNAL GIB
+/* How much is read at a time. Most files fit, and so are seen as of one moment. */
+#define FILE_WINDOW MIB
+/* This saves no calls by being large, and so short inputs to the fuzzer have several windows. */
+#define MEMORY_WINDOW (4 * KIB)
 
 enum {
 	/* At a record that is being written. */
 	TRIES = 8
+};
+
+/* A file, or else bytes in memory. */
+struct source {
+	int fd;
+	const uint8_t *bytes;
+	size_t length;
 };
 
 static int refuse(struct journal *journal, int error, struct phrase problem)
@@ -106,15 +116,6 @@ static int check_header(struct journal *journal, size_t length)
 	return 0;
 }
 
-static int take_records(struct journal *journal, const uint8_t *bytes, const uint8_t *later,
-			size_t length)
-{
-	if (length < journal->header.used)
-		journal->problem = phrase("the journal is cut short, at %zu of %" PRIu64 " bytes",
-					  length, journal->header.used);
-	return journal_copy_records(journal, bytes, later, length) ? fail(journal, ENOMEM) : 0;
-}
-
 static int start(struct journal *journal, const char *path, uint32_t depth)
 {
 	*journal =
@@ -131,12 +132,13 @@ static bool is_steady(const struct journal_record *first, const struct journal_r
 }
 
 /* Reads again each record that changed between the readings, or else marks it as being written. */
-static void steady_records(int fd, uint8_t *bytes, uint8_t *later, size_t place, size_t length)
+static void steady_records(int fd, const struct journal_window *window)
 {
-	for (size_t size; place < length && (size = journal_record_size(bytes, place, length));
-	     place += size) {
-		struct journal_record *first = (void *)(bytes + place);
-		struct journal_record *second = (void *)(later + place);
+	for (size_t offset = 0, size; (size = journal_record_size(window, offset));
+	     offset += size) {
+		struct journal_record *first = (void *)(window->bytes + offset);
+		struct journal_record *second = (void *)(window->later + offset);
+		size_t place = window->place + offset;
 
 		for (int try = 0; try < TRIES && !is_steady(first, second); try++)
 			if (read_at(fd, first, size, place) != (ssize_t)size ||
@@ -147,23 +149,79 @@ static void steady_records(int fd, uint8_t *bytes, uint8_t *later, size_t place,
 	}
 }
 
-static int take_running(struct journal *journal, int fd, uint8_t *bytes, size_t length)
+/* Up to `room` bytes. If the file has shrunk, the journal now ends with the window. */
+static int fill_window(struct journal_window *window, const struct source *source, size_t room)
 {
-	uint8_t *later = malloc(length + 1);
-	ssize_t got = later ? read_at(fd, later, length, 0) : -ENOMEM;
+	size_t wanted = min_u64(room, window->end - window->place);
+	ssize_t got = (ssize_t)wanted;
+
+	if (source->bytes)
+		memcpy(window->bytes, source->bytes + window->place, wanted);
+	else
+		got = read_at(source->fd, window->bytes, wanted, window->place);
+	if (got > 0 && window->later)
+		got = read_at(source->fd, window->later, got, window->place);
+	if (got < 0)
+		return (int)got;
+	window->length = got;
+	if (window->length < wanted)
+		window->end = window->place + window->length;
+	if (window->later)
+		steady_records(source->fd, window);
+	return 0;
+}
+
+static void check_length(struct journal *journal, size_t length)
+{
+	if (length < journal->header.used)
+		journal->problem = phrase("the journal is cut short, at %zu of %" PRIu64 " bytes",
+					  length, journal->header.used);
+}
+
+/* Goes on from the window's place, to the end or to a record that is larger than `room`. */
+static int copy_windows(struct journal *journal, const struct source *source,
+			struct journal_window *window, size_t room,
+			const struct journal_copy *earlier)
+{
+	bool is_written = !source->bytes && !journal_has_ended(journal);
+	size_t place;
 	int result;
 
-	if (got < 0) {
-		result = fail(journal, (int)-got);
-	} else {
-		steady_records(fd, bytes, later, journal->header.header_size, got);
-		result = take_records(journal, bytes, later, got);
-	}
-	free(later);
+	room = min_u64(room, round_up(window->end - window->place, JOURNAL_ALIGNMENT));
+	window->bytes = malloc(is_written ? 2 * room : room);
+	if (!window->bytes)
+		return -ENOMEM;
+	window->later = is_written ? window->bytes + room : NULL;
+	do {
+		place = window->place;
+		result = fill_window(window, source, room);
+		check_length(journal, window->end);
+		result = result ?: journal_copy_records(journal, window, earlier);
+	} while (!result && window->place > place && window->place < window->end);
+	free(window->bytes);
 	return result;
 }
 
-/* Returns 1, and takes only the header, if the records are those of `earlier`. */
+/* Returns 1, and lists nothing, if the records are those of `earlier`. */
+static int take_records(struct journal *journal, const struct source *source,
+			const struct journal *earlier)
+{
+	struct journal_window window = { .place = journal->header.header_size,
+					 .end = source->length };
+	int result = 0;
+
+	check_length(journal, window.end);
+	for (size_t room = source->bytes ? MEMORY_WINDOW : FILE_WINDOW;
+	     !result && window.place < window.end; room *= 2)
+		result = copy_windows(journal, source, &window, room,
+				      earlier ? earlier->copy : NULL);
+	if (!result && earlier && journal_has_same_records(journal->copy, earlier->copy) &&
+	    journal->torn == earlier->torn && !strcmp(journal->problem.text, earlier->problem.text))
+		return 1;
+	result = result ?: journal_list_records(journal);
+	return result ? fail(journal, -result) : 0;
+}
+
 static int read_file(struct journal *journal, int fd, const struct journal *earlier)
 {
 	ssize_t got = read_at(fd, &journal->header, sizeof(journal->header), 0);
@@ -175,29 +233,13 @@ static int read_file(struct journal *journal, int fd, const struct journal *earl
 	/* After the header, since the file grows before `used` does. */
 	if (fstat(fd, &status))
 		return fail(journal, errno);
-	size_t length = min_u64(journal->header.used, status.st_size);
+	struct source source = { .fd = fd,
+				 .length = min_u64(journal->header.used, status.st_size) };
 
-	if (length > LARGEST_JOURNAL)
+	if (source.length > LARGEST_JOURNAL)
 		return refuse(journal, EFBIG,
 			      phrase("the journal is larger than the limit of 1 GiB"));
-	uint8_t *bytes = malloc(length + 1);
-
-	got = bytes ? read_at(fd, bytes, length, 0) : -ENOMEM;
-	size_t first = min_u64(journal->header.header_size, got);
-
-	if (got >= 0 && earlier)
-		journal->copy->digest =
-			(uint64_t)got << 32 | crc32_z(0, bytes + first, got - first);
-	if (got < 0)
-		result = fail(journal, (int)-got);
-	else if (earlier && earlier->copy->digest == journal->copy->digest && !earlier->torn)
-		result = 1;
-	else if (journal_has_ended(journal))
-		result = take_records(journal, bytes, NULL, got);
-	else
-		result = take_running(journal, fd, bytes, got);
-	free(bytes);
-	return result;
+	return take_records(journal, &source, earlier);
 }
 
 int journal_open(struct journal *journal, const char *path, uint32_t depth)
@@ -231,13 +273,7 @@ int journal_parse(struct journal *journal, const char *name, const void *bytes, 
 	if (result)
 		return result;
 	length = min_u64(min_u64(length, journal->header.used), LARGEST_JOURNAL);
-	uint8_t *aligned = malloc(length);
-
-	if (!aligned)
-		return fail(journal, ENOMEM);
-	result = take_records(journal, memcpy(aligned, bytes, length), NULL, length);
-	free(aligned);
-	return result;
+	return take_records(journal, &(struct source){ .bytes = bytes, .length = length }, NULL);
 }
 
 static bool is_still_settled(const struct journal *journal, const struct stat *status)
@@ -290,12 +326,8 @@ void journal_close(struct journal *journal)
 {
 	struct journal_copy *copy = journal->copy;
 
-	if (copy) {
-		free(copy->records);
-		free(copy->lists);
-		listings_clear(&copy->sites);
-		keyed_clear(&copy->known_sites);
-	}
+	if (copy)
+		journal_free_records(copy);
 	free(copy);
 	free(journal->path);
 	*journal = (struct journal){ 0 };

@@ -37,6 +37,13 @@ union ring_owner {
 	struct journal_cq cq;
 };
 
+/* Checked records, one after another. */
+struct journal_block {
+	size_t users;
+	size_t length;
+	_Alignas(uint64_t) uint8_t records[];
+};
+
 /* One record on its way. With no `to`, it is only measured. */
 struct transfer {
 	const uint8_t *from;
@@ -47,13 +54,19 @@ struct transfer {
 	uint32_t written;
 };
 
-uint32_t journal_record_size(const uint8_t *bytes, size_t place, size_t length)
+/* A record's size, or 0 if it does not end within `length` bytes of the window's start. */
+static uint32_t size_within(const struct journal_window *window, size_t offset, size_t length)
 {
-	if (length - place < JOURNAL_ALIGNMENT)
+	if (window->length - offset < JOURNAL_ALIGNMENT)
 		return 0;
-	uint32_t size = ((const struct journal_record *)(bytes + place))->size;
+	uint32_t size = ((const struct journal_record *)(window->bytes + offset))->size;
 
-	return size % JOURNAL_ALIGNMENT || size > length - place ? 0 : size;
+	return size % JOURNAL_ALIGNMENT || size > length - offset ? 0 : size;
+}
+
+uint32_t journal_record_size(const struct journal_window *window, size_t offset)
+{
+	return size_within(window, offset, window->length);
 }
 
 /* Keeps the latest entries. One that changed between the two readings may be torn. */
@@ -159,52 +172,140 @@ static void copy_record(struct transfer *transfer, enum journal_kind kind)
 	bound_fields((void *)transfer->to);
 }
 
-static void list_record(struct journal *journal, enum journal_kind kind, const void *record)
+/* Whether what is at `offset` may be a record that goes on beyond the window. */
+static bool is_cut_off(const struct journal_window *window, size_t offset)
 {
-	struct journal_list *list = &journal->of[kind];
+	size_t rest = window->end - window->place;
 
-	if (record)
+	if (window->length - offset < JOURNAL_ALIGNMENT)
+		return window->length < rest;
+	return size_within(window, offset, rest) > window->length - offset;
+}
+
+/* What a walk through a window has come to. */
+struct tally {
+	size_t read;
+	size_t written;
+	size_t torn;
+};
+
+/* Measures the records; or, given room, copies them. It stops at one that is not whole. */
+static struct tally walk(const struct journal_window *window, uint32_t depth, uint8_t *room)
+{
+	struct tally tally = { 0 };
+
+	for (uint32_t size; (size = journal_record_size(window, tally.read)); tally.read += size) {
+		const struct journal_record *record = (const void *)(window->bytes + tally.read);
+		uint32_t wanted = record->kind < JOURNAL_KINDS ? sizes[record->kind] : 0;
+
+		if (size < wanted / 2)
+			break;
+		tally.torn += wanted && record->version % 2;
+		if (!wanted || record->version % 2 || !record->id)
+			continue;
+		struct transfer transfer = {
+			.from = window->bytes + tally.read,
+			.later = window->later ? window->later + tally.read : NULL,
+			.size = size,
+			.depth = depth,
+			.to = room ? room + tally.written : NULL,
+		};
+
+		copy_record(&transfer, record->kind);
+		tally.written += transfer.written;
+	}
+	return tally;
+}
+
+/* Takes the block, or frees it. Records keep their places, so windows do too. */
+static int add_block(struct journal_copy *copy, struct journal_block *block,
+		     const struct journal_copy *earlier)
+{
+	size_t index = copy->block_count;
+	struct journal_block **more = reallocarray(copy->blocks, index + 1, sizeof(void *));
+	struct journal_block *old =
+		earlier && index < earlier->block_count ? earlier->blocks[index] : NULL;
+
+	if (!more) {
+		free(block);
+		return -ENOMEM;
+	}
+	if (old && old->length == block->length &&
+	    !memcmp(old->records, block->records, old->length)) {
+		free(block);
+		block = old;
+	}
+	block->users++;
+	copy->blocks = more;
+	copy->blocks[copy->block_count++] = block;
+	return 0;
+}
+
+int journal_copy_records(struct journal *journal, struct journal_window *window,
+			 const struct journal_copy *earlier)
+{
+	struct tally tally = walk(window, journal->copy->depth, NULL);
+	struct journal_block *block = calloc(1, sizeof(*block) + tally.written);
+	size_t next = window->place + tally.read;
+
+	if (!block)
+		return -ENOMEM;
+	block->length = walk(window, journal->copy->depth, block->records).written;
+	journal->bytes += tally.written;
+	journal->torn += tally.torn;
+	if (next < window->end && !is_cut_off(window, tally.read)) {
+		if (!journal->problem.text[0])
+			journal->problem = phrase(
+				"the journal is damaged at byte %zu, and the rest is left out",
+				next);
+		next = window->end;
+	}
+	window->place = next;
+	return add_block(journal->copy, block, earlier);
+}
+
+bool journal_has_same_records(const struct journal_copy *copy, const struct journal_copy *earlier)
+{
+	if (copy->block_count != earlier->block_count)
+		return false;
+	for (size_t i = 0; i < copy->block_count; i++)
+		if (copy->blocks[i] != earlier->blocks[i])
+			return false;
+	return true;
+}
+
+void journal_free_records(struct journal_copy *copy)
+{
+	for (size_t i = 0; i < copy->block_count; i++)
+		if (!--copy->blocks[i]->users)
+			free(copy->blocks[i]);
+	free(copy->blocks);
+	free(copy->lists);
+	listings_clear(&copy->sites);
+	keyed_clear(&copy->known_sites);
+}
+
+static void list_record(struct journal_list *list, const void *record)
+{
+	if (list->records)
 		list->records[list->count] = record;
 	list->count++;
 }
 
-/* Counts and measures the records; or, once there is room, copies them. Returns their bytes. */
-static size_t walk(struct journal *journal, const uint8_t *bytes, const uint8_t *later,
-		   size_t length)
+/* It only counts, until the lists have room. */
+static void list_blocks(struct journal *journal)
 {
-	uint8_t *room = journal->copy->records;
-	size_t total = 0;
+	for (size_t i = 0; i < journal->copy->block_count; i++) {
+		const struct journal_block *block = journal->copy->blocks[i];
+		const struct journal_record *record;
 
-	journal->torn = 0;
-	for (size_t place = journal->header.header_size, size; place < length; place += size) {
-		const struct journal_record *record = (const void *)(bytes + place);
-
-		size = journal_record_size(bytes, place, length);
-		uint32_t wanted = size && record->kind < JOURNAL_KINDS ? sizes[record->kind] : 0;
-
-		if (!size || size < wanted / 2) {
-			if (!journal->problem.text[0])
-				journal->problem = phrase("the journal is damaged at byte %zu, and "
-							  "the rest is left out",
-							  place);
-			break;
+		for (size_t offset = 0; offset < block->length; offset += record->size) {
+			record = (const void *)(block->records + offset);
+			list_record(&journal->of[record->kind], record);
+			if (record->kind == JOURNAL_FAILED_CALL)
+				list_record(&journal->of[JOURNAL_CALL], record);
 		}
-		journal->torn += wanted && record->version % 2;
-		if (!wanted || record->version % 2 || !record->id)
-			continue;
-		struct transfer transfer = { .from = bytes + place,
-					     .later = later ? later + place : NULL,
-					     .size = size,
-					     .depth = journal->copy->depth,
-					     .to = room ? room + total : NULL };
-
-		copy_record(&transfer, record->kind);
-		total += transfer.written;
-		list_record(journal, record->kind, transfer.to);
-		if (record->kind == JOURNAL_FAILED_CALL)
-			list_record(journal, JOURNAL_CALL, transfer.to);
 	}
-	return total;
 }
 
 static int compare_ids(const void *a, const void *b)
@@ -215,26 +316,24 @@ static int compare_ids(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-int journal_copy_records(struct journal *journal, const uint8_t *bytes, const uint8_t *later,
-			 size_t length)
+int journal_list_records(struct journal *journal)
 {
 	struct journal_copy *copy = journal->copy;
 	const struct journal_site *site;
 	size_t count = 0;
 
-	journal->bytes = walk(journal, bytes, later, length);
+	list_blocks(journal);
 	for (size_t kind = 0; kind < JOURNAL_KINDS; kind++)
 		count += journal->of[kind].count;
-	copy->records = calloc(1, journal->bytes + 1);
 	copy->lists = calloc(count + 1, sizeof(*copy->lists));
-	if (!copy->records || !copy->lists)
+	if (!copy->lists)
 		return -ENOMEM;
 	for (size_t kind = 0, first = 0; kind < JOURNAL_KINDS; kind++) {
 		journal->of[kind].records = copy->lists + first;
 		first += journal->of[kind].count;
 		journal->of[kind].count = 0;
 	}
-	walk(journal, bytes, later, length);
+	list_blocks(journal);
 	for (size_t kind = 0; kind < JOURNAL_KINDS; kind++)
 		qsort(journal->of[kind].records, journal->of[kind].count, sizeof(void *),
 		      compare_ids);

@@ -5,25 +5,41 @@
 #include "diagnosis/journal/reader.h"
 
 struct journal_copy {
-	uint8_t *records;
+	/* The records of each window. Those that have not changed are shared with the next copy. */
+	struct journal_block **blocks;
+	size_t block_count;
 	const void **lists;
 	/* From a site's number to its record; and the sites that have been looked up. */
 	struct listings sites;
 	struct keyed known_sites;
 	uint32_t depth;
-	/* Of the bytes that were read, or 0. */
-	uint64_t digest;
 	/* Its process had ended, and the file was unchanged, at this time of modification. */
 	bool settled;
 	struct timespec modified;
 };
 
-/* The size of the record at `place`, or 0 if it cannot be one. */
-uint32_t journal_record_size(const uint8_t *bytes, size_t place, size_t length);
+/* A part of a journal, from the start of a record. */
+struct journal_window {
+	/* Both are aligned. `later` is a second reading, or NULL if nobody writes the bytes. */
+	uint8_t *bytes;
+	uint8_t *later;
+	size_t length;
+	/* Where it begins in the journal, and where the journal ends. */
+	size_t place;
+	size_t end;
+};
+
+/* The size of the record `offset` bytes into the window, or 0 if there is no whole one. */
+uint32_t journal_record_size(const struct journal_window *window, size_t offset);
 
 /*
- * Fills a journal that has only its header and an empty `copy`. `later` is a second reading of the
- * same bytes, or NULL if nobody writes them. Both are aligned. Returns 0 or -ENOMEM.
+ * Adds the window's whole records to the copy, and moves `place` past them; or to `end`, if the
+ * journal is damaged there. `earlier` may be NULL. Returns 0 or -ENOMEM.
  */
-int journal_copy_records(struct journal *journal, const uint8_t *bytes, const uint8_t *later,
-			 size_t length);
+int journal_copy_records(struct journal *journal, struct journal_window *window,
+			 const struct journal_copy *earlier);
+/* For a copy that was made with that `earlier`. */
+bool journal_has_same_records(const struct journal_copy *copy, const struct journal_copy *earlier);
+/* After the last window. Returns 0 or -ENOMEM. */
+int journal_list_records(struct journal *journal);
+void journal_free_records(struct journal_copy *copy);
