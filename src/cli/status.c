@@ -13,7 +13,6 @@
 #include "cli/tables.h"
 #include "diagnosis/report/members.h"
 #include "diagnosis/report/render.h"
-#include "diagnosis/report/resolve.h"
 #include "rpc/protocol.h"
 
 #define CURSOR_HOME "\033[H"
@@ -30,7 +29,7 @@ enum {
 struct picture {
 	const struct survey *survey;
 	struct json_object *unreachable;
-	struct json_object *observations;
+	struct observed_survey observed;
 	/* Nothing has been left out for lack of memory. */
 	bool whole;
 };
@@ -142,21 +141,26 @@ static void print_json(struct picture *picture)
 	printf("{\"schema\":%d,\"time_ms\":%" PRIu64 ",\"fabrics\":[", STATUS_SCHEMA,
 	       (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000);
 	print_each(stdout, picture, ',', write_fabric);
-	printf("],\"unreachable\":%s,\"observations\":%s}\n",
-	       finding_json_line(picture->unreachable) ?: "[]",
-	       finding_json_line(picture->observations) ?: "[]");
+	printf("],\"unreachable\":%s,\"observations\":[",
+	       finding_json_line(picture->unreachable) ?: "[]");
+	for (size_t i = 0; i < picture->observed.count; i++) {
+		if (i)
+			putchar(',');
+		picture->whole &= observed_status_write(stdout, &picture->observed.all[i]);
+	}
+	puts("]}");
 }
 
 static void print_fabrics(FILE *stream, struct picture *picture)
 {
-	bool any_observed = json_object_array_length(picture->observations);
+	bool any_observed = picture->observed.count;
 
 	if (!picture->survey->count && !any_observed)
 		survey_print_vacancy(picture->survey, stream);
 	if (print_each(stream, picture, '\n', tables_print) && any_observed)
 		fputc('\n', stream);
 	if (any_observed)
-		picture->whole &= tables_print_observed(stream, picture->observations,
+		picture->whole &= tables_print_observed(stream, &picture->observed,
 							render_wants_colour(stdout));
 }
 
@@ -204,12 +208,10 @@ static bool can_redraw(void)
 /* Returns whether every agent answered, and all was shown. */
 static bool show(const struct survey *survey, const struct options *options)
 {
-	struct picture picture = { survey, list_unreachable(survey),
-				   observed_status(survey->named) ?: json_object_new_array(),
-				   true };
+	struct picture picture = { .survey = survey, .unreachable = list_unreachable(survey) };
 	bool answered = !json_object_array_length(picture.unreachable);
 
-	resolve_sites(picture.observations);
+	picture.whole = observed_survey_take(&picture.observed, survey->named);
 	printing = true;
 	if (options->json) {
 		print_troubles(stderr, &picture);
@@ -227,7 +229,7 @@ static bool show(const struct survey *survey, const struct options *options)
 		say("out of memory, so this status is incomplete");
 	printing = false;
 	json_object_put(picture.unreachable);
-	json_object_put(picture.observations);
+	observed_survey_free(&picture.observed);
 	return answered && picture.whole;
 }
 

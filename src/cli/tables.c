@@ -388,7 +388,12 @@ bool tables_print(FILE *stream, struct status_reader *reader, const char *direct
 	return whole;
 }
 
-bool tables_print_observed(FILE *stream, struct json_object *observations, bool colour)
+static void add_observed_row(struct json_object *row, void *sheet)
+{
+	add_row(sheet, row);
+}
+
+bool tables_print_observed(FILE *stream, const struct observed_survey *observed, bool colour)
 {
 	bool whole = true;
 
@@ -397,14 +402,9 @@ bool tables_print_observed(FILE *stream, struct json_object *observations, bool 
 		struct sheet sheet;
 
 		open_sheet(&sheet, &observed_tables[i]);
-		for (size_t j = 0; j < json_object_array_length(observations); j++) {
-			struct json_object *own =
-				json_object_object_get(json_object_array_get_idx(observations, j),
-						       observed_tables[i].member);
-
-			for (size_t k = 0; k < json_object_array_length(own); k++)
-				add_row(&sheet, json_object_array_get_idx(own, k));
-		}
+		for (size_t j = 0; j < observed->count; j++)
+			observed_status_visit(&observed->all[j], observed_tables[i].member,
+					      add_observed_row, &sheet);
 		if (i == 0 && !sheet.rows)
 			fputs("No program has a device open.\n", stream);
 		whole &= print_sheet(stream, &sheet, colour);

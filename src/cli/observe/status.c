@@ -9,6 +9,7 @@
 #include "diagnosis/journal/verbs.h"
 #include "diagnosis/report/address.h"
 #include "diagnosis/report/members.h"
+#include "diagnosis/report/resolve.h"
 
 static const char *name_of_port_state(uint8_t state)
 {
@@ -24,20 +25,8 @@ static void add_owner(struct json_object *json, const struct journal *journal)
 	member_text(json, "program", journal->header.program);
 }
 
-static struct json_object *add_row(struct json_object *status, const char *table,
-				   const struct journal *owner)
+static void add_process(struct json_object *row, const struct journal *journal)
 {
-	struct json_object *row = json_object_new_object();
-
-	json_object_array_add(json_object_object_get(status, table), row);
-	if (owner)
-		add_owner(row, owner);
-	return row;
-}
-
-static void add_process(struct json_object *status, const struct journal *journal)
-{
-	struct json_object *row = add_row(status, "processes", journal);
 	struct json_object *waits = member_array(row, "waits");
 	const struct journal_thread *thread;
 
@@ -62,10 +51,8 @@ static enum link_type link_of(const struct journal_port *port)
 	return port->link_layer == IBV_LINK_LAYER_ETHERNET ? LINK_ROCE : LINK_IB;
 }
 
-static void add_port(struct json_object *status, const struct journal *journal,
-		     const struct journal_port *port)
+static void add_port(struct json_object *row, const struct journal_port *port)
 {
-	struct json_object *row = add_row(status, "ports", journal);
 	struct json_object *gids = member_array(row, "gids");
 	struct json_object *counters = member_object(row, "counters");
 
@@ -115,10 +102,9 @@ static void add_peer(struct json_object *json, const struct journal_end *end)
 	member_text(json, "state", qp_state_name(peer->qp->state));
 }
 
-static void add_qp(struct json_object *status, const struct journal_end *end)
+static void add_qp(struct json_object *row, const struct journal_end *end)
 {
 	const struct journal_qp *qp = end->qp;
-	struct json_object *row = add_row(status, "qps", end->journal);
 	struct json_object *send = member_object(row, "send");
 	struct json_object *receive = member_object(row, "receive");
 
@@ -142,11 +128,8 @@ static void add_qp(struct json_object *status, const struct journal_end *end)
 		member_number(receive, "cq", qp->recv_cq);
 }
 
-static void add_cq(struct json_object *status, const struct journal *journal,
-		   const struct journal_cq *cq)
+static void add_cq(struct json_object *row, const struct journal_cq *cq)
 {
-	struct json_object *row = add_row(status, "cqs", journal);
-
 	member_number(row, "id", cq->object.record.id);
 	member_number(row, "capacity", cq->cqe);
 	member_number(row, "polled", cq->completions);
@@ -154,11 +137,8 @@ static void add_cq(struct json_object *status, const struct journal *journal,
 		      cq->events - min_u64(cq->events_acked, cq->events));
 }
 
-static void add_srq(struct json_object *status, const struct journal *journal,
-		    const struct journal_srq *srq)
+static void add_srq(struct json_object *row, const struct journal_srq *srq)
 {
-	struct json_object *row = add_row(status, "srqs", journal);
-
 	member_number(row, "id", srq->object.record.id);
 	add_queue(row, &srq->receives, srq->max_wr);
 	member_number(row, "limit", srq->limit);
@@ -175,11 +155,10 @@ static void add_address(struct json_object *json, const struct journal_address *
 	member_number(json, "port", address->port);
 }
 
-static void add_cm_id(struct json_object *status, const struct journal *journal,
+static void add_cm_id(struct json_object *row, const struct journal *journal,
 		      const struct journal_cm_id *id)
 {
 	const struct journal_qp *qp = journal_find(journal, JOURNAL_QP, id->qp);
-	struct json_object *row = add_row(status, "cm_ids", journal);
 
 	if (id->local.family)
 		add_address(row, &id->local);
@@ -191,24 +170,60 @@ static void add_cm_id(struct json_object *status, const struct journal *journal,
 		add_address(member_object(row, "peer"), &id->remote);
 }
 
-static void add_objects(struct json_object *status, const struct journal *journal)
-{
-	const struct journal_port *port;
-	const struct journal_cm_id *id;
-	const struct journal_srq *srq;
-	const struct journal_cq *cq;
+static const struct table {
+	const char *name;
+	/* Each record of this kind has a row. A process has no record. */
+	enum journal_kind kind;
+} tables[] = {
+	{ "processes", JOURNAL_PADDING },
+	{ "ports", JOURNAL_PORT },
+	{ "qps", JOURNAL_QP },
+	{ "cqs", JOURNAL_CQ },
+	{ "srqs", JOURNAL_SRQ },
+	{ "cm_ids", JOURNAL_CM_ID },
+};
 
-	journal_for_each(journal, JOURNAL_PORT, port)
-		add_port(status, journal, port);
-	journal_for_each(journal, JOURNAL_CQ, cq)
-		if (!cq->object.destroyed.order)
-			add_cq(status, journal, cq);
-	journal_for_each(journal, JOURNAL_SRQ, srq)
-		if (!srq->object.destroyed.order)
-			add_srq(status, journal, srq);
-	journal_for_each(journal, JOURNAL_CM_ID, id)
-		if (!id->object.destroyed.order)
-			add_cm_id(status, journal, id);
+struct visitor {
+	const struct journal_set *set;
+	void (*visit)(struct json_object *row, void *context);
+	void *context;
+};
+
+/* With no record, the process's own. */
+static void visit_row(const struct visitor *visitor, const struct journal *journal,
+		      const struct journal_record *record)
+{
+	struct json_object *row = json_object_new_object();
+
+	add_owner(row, journal);
+	if (!record)
+		add_process(row, journal);
+	else if (record->kind == JOURNAL_PORT)
+		add_port(row, (const void *)record);
+	else if (record->kind == JOURNAL_QP)
+		add_qp(row, journal_set_end(visitor->set, journal, record->id));
+	else if (record->kind == JOURNAL_CQ)
+		add_cq(row, (const void *)record);
+	else if (record->kind == JOURNAL_SRQ)
+		add_srq(row, (const void *)record);
+	else
+		add_cm_id(row, journal, (const void *)record);
+	resolve_sites(row);
+	visitor->visit(row, visitor->context);
+	json_object_put(row);
+}
+
+static void visit_journal(const struct visitor *visitor, const struct journal *journal,
+			  enum journal_kind kind)
+{
+	const struct journal_record *record;
+
+	if (kind == JOURNAL_PADDING)
+		visit_row(visitor, journal, NULL);
+	journal_for_each(journal, kind, record)
+		if (kind == JOURNAL_PORT ||
+		    !((const struct journal_object *)record)->destroyed.order)
+			visit_row(visitor, journal, record);
 }
 
 static bool is_shown(const struct observation *observation, const struct journal *journal)
@@ -216,25 +231,52 @@ static bool is_shown(const struct observation *observation, const struct journal
 	return !journal_has_ended(journal) && observation_holds(observation, journal->path);
 }
 
-struct json_object *observation_status(const struct journal_set *set,
-				       const struct observation *observation)
+void observed_status_visit(const struct observed_status *status, const char *table,
+			   void (*visit)(struct json_object *row, void *context), void *context)
 {
-	static const char *const tables[] = {
-		"processes", "ports", "qps", "cqs", "srqs", "cm_ids"
-	};
-	struct json_object *status = json_object_new_object();
+	const struct journal_set *set = status->set;
+	const struct visitor visitor = { set, visit, context };
 
-	member_text(status, "directory", observation->path);
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		member_array(status, tables[i]);
-	for (size_t i = 0; i < set->count; i++) {
-		if (!is_shown(observation, set->journals[i]))
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		if (strcmp(tables[i].name, table) != 0)
 			continue;
-		add_process(status, set->journals[i]);
-		add_objects(status, set->journals[i]);
+		for (size_t j = 0; j < set->count; j++)
+			if (is_shown(status->observation, set->journals[j]))
+				visit_journal(&visitor, set->journals[j], tables[i].kind);
 	}
-	for (const struct journal_end *end = set->ends; end < set->ends + set->end_count; end++)
-		if (!end->qp->object.destroyed.order && is_shown(observation, end->journal))
-			add_qp(status, end);
-	return status;
+}
+
+struct writer {
+	FILE *stream;
+	const char *separator;
+	bool whole;
+};
+
+static void write_row(struct json_object *row, void *context)
+{
+	struct writer *writer = context;
+	const char *text = finding_json_line(row);
+
+	writer->whole &= text != NULL;
+	fprintf(writer->stream, "%s%s", writer->separator, text ?: "{}");
+	writer->separator = ",";
+}
+
+bool observed_status_write(FILE *stream, const struct observed_status *status)
+{
+	struct json_object *place = json_object_new_object();
+	struct writer writer = { .stream = stream, .whole = true };
+
+	member_text(place, "directory", status->observation->path);
+	fprintf(stream, "{\"directory\":%s",
+		finding_json_line(json_object_object_get(place, "directory")) ?: "null");
+	json_object_put(place);
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		fprintf(stream, ",\"%s\":[", tables[i].name);
+		writer.separator = "";
+		observed_status_visit(status, tables[i].name, write_row, &writer);
+		fputc(']', stream);
+	}
+	fputc('}', stream);
+	return writer.whole;
 }

@@ -1,13 +1,13 @@
 #include "cli/observe/survey.h"
 
 #include <json.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/observe/status.h"
 #include "diagnosis/rules/patience.h"
 
 /* The observations of the same adapters, with all their journals. */
-struct group {
+struct observed_group {
 	const struct observation *observations;
 	size_t count;
 	struct journals journals;
@@ -18,7 +18,7 @@ static bool is_live(const struct observation *observation)
 	return observation->ended == NEVER;
 }
 
-static bool look(struct group *group)
+static bool look(struct observed_group *group)
 {
 	journal_set_refresh(&group->journals.set);
 	for (size_t i = 0; i < group->count; i++)
@@ -26,7 +26,7 @@ static bool look(struct group *group)
 	return !journal_set_diagnose(&group->journals.set, clock_now());
 }
 
-static bool has_journal(const struct group *group, const struct observation *observation)
+static bool has_journal(const struct observed_group *group, const struct observation *observation)
 {
 	for (size_t i = 0; i < group->journals.set.count; i++)
 		if (observation_holds(observation, group->journals.set.journals[i]->path))
@@ -34,34 +34,25 @@ static bool has_journal(const struct group *group, const struct observation *obs
 	return false;
 }
 
-/* `add` is called for each group in which a live observation has a journal, after one look. */
-static struct json_object *survey(const char *fabric,
-				  void (*add)(struct json_object *array, struct group *group))
+/*
+ * The group that begins at `first`. True, after one look, if a live observation in it has a
+ * journal. Close its journals in either case.
+ */
+static bool open_group(struct observed_group *group, const struct observations *list, size_t first,
+		       const char *fabric)
 {
-	struct json_object *array = NULL;
-	struct observations list;
+	uint32_t scope = list->all[first].scope;
 
-	observations_list(&list);
-	for (size_t first = 0; first < list.count;) {
-		struct group group = { .observations = &list.all[first] };
-		uint32_t scope = list.all[first].scope;
-
-		for (; first < list.count && list.all[first].scope == scope; first++) {
-			group.count++;
-			if (is_live(&list.all[first]) &&
-			    (!*fabric || scope == observation_scope(fabric)))
-				journals_add(&group.journals, &list.all[first]);
-		}
-		if (group.journals.set.count && look(&group) &&
-		    (array = array ?: json_object_new_array()))
-			add(array, &group);
-		journals_close(&group.journals);
+	*group = (struct observed_group){ .observations = &list->all[first] };
+	for (size_t i = first; i < list->count && list->all[i].scope == scope; i++) {
+		group->count++;
+		if (is_live(&list->all[i]) && (!*fabric || scope == observation_scope(fabric)))
+			journals_add(&group->journals, &list->all[i]);
 	}
-	observations_free(&list);
-	return array;
+	return group->journals.set.count && look(group);
 }
 
-static bool is_current(const struct group *group, const struct journal_finding *finding)
+static bool is_current(const struct observed_group *group, const struct journal_finding *finding)
 {
 	for (size_t i = 0; i < group->count; i++)
 		if (is_live(&group->observations[i]) &&
@@ -78,7 +69,7 @@ static bool any_process_runs(const struct journal_set *set)
 	return false;
 }
 
-static void add_findings(struct json_object *array, struct group *group)
+static void add_findings(struct json_object *array, struct observed_group *group)
 {
 	struct journal_set *set = &group->journals.set;
 	uint64_t end = clock_now() + STALL_TIME;
@@ -111,21 +102,55 @@ static void add_findings(struct json_object *array, struct group *group)
 
 struct json_object *observed_findings(const char *fabric)
 {
-	return survey(fabric, add_findings);
+	struct json_object *array = NULL;
+	struct observed_group group;
+	struct observations list;
+
+	observations_list(&list);
+	for (size_t first = 0; first < list.count; first += group.count) {
+		if (open_group(&group, &list, first, fabric) &&
+		    (array = array ?: json_object_new_array()))
+			add_findings(array, &group);
+		journals_close(&group.journals);
+	}
+	observations_free(&list);
+	return array;
 }
 
-static void add_status(struct json_object *array, struct group *group)
+static void add_statuses(struct observed_survey *survey, const struct observed_group *group)
 {
 	for (size_t i = group->count; i-- > 0;) {
 		const struct observation *observation = &group->observations[i];
 
 		if (is_live(observation) && has_journal(group, observation))
-			json_object_array_add(
-				array, observation_status(&group->journals.set, observation));
+			survey->all[survey->count++] =
+				(struct observed_status){ &group->journals.set, observation };
 	}
 }
 
-struct json_object *observed_status(const char *fabric)
+bool observed_survey_take(struct observed_survey *survey, const char *fabric)
 {
-	return survey(fabric, add_status);
+	*survey = (struct observed_survey){ 0 };
+	observations_list(&survey->list);
+	survey->all = calloc(survey->list.count + 1, sizeof(*survey->all));
+	survey->groups = calloc(survey->list.count + 1, sizeof(*survey->groups));
+	if (!survey->all || !survey->groups)
+		return false;
+	for (size_t first = 0; first < survey->list.count;) {
+		struct observed_group *group = &survey->groups[survey->group_count++];
+
+		if (open_group(group, &survey->list, first, fabric))
+			add_statuses(survey, group);
+		first += group->count;
+	}
+	return true;
+}
+
+void observed_survey_free(struct observed_survey *survey)
+{
+	for (size_t i = 0; i < survey->group_count; i++)
+		journals_close(&survey->groups[i].journals);
+	free(survey->groups);
+	free(survey->all);
+	observations_free(&survey->list);
 }
