@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -114,22 +115,39 @@ static void connect_qps(void)
 	}
 }
 
-/* A thread waits meanwhile for a completion of any of the QPs. */
-static void run_command(void)
+static void run_child(void)
 {
-	pthread_t sleeper;
-
 	check(command[0], "a command");
-	create_qps(false);
-	connect_qps();
-	check(!pthread_create(&sleeper, NULL, sleep_on_channel, NULL), "pthread_create");
-	start();
 	pid_t child = fork();
 
 	if (!child)
 		check(!execvp(command[0], command), command[0]);
 	await_child(child);
+}
+
+/* A thread waits meanwhile for a completion of any of the QPs. */
+static void run_command(void)
+{
+	pthread_t sleeper;
+
+	create_qps(false);
+	connect_qps();
+	check(!pthread_create(&sleeper, NULL, sleep_on_channel, NULL), "pthread_create");
+	start();
+	run_child();
 	stop();
+}
+
+/* The command is `softhca observe`, whose watcher is an orphan. Only that one's cost is printed. */
+static void adopt_watcher(void)
+{
+	struct rusage usage;
+
+	check(!prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
+	run_child();
+	check(wait3(NULL, 0, &usage) > 0, "the watcher");
+	printf("seconds %.3f kilobytes %ld\n",
+	       seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime), usage.ru_maxrss);
 }
 
 static struct target own_target(void)
@@ -331,6 +349,7 @@ static const struct {
 	void (*spoil)(struct attempt *attempt);
 } cases[] = {
 	{ "command", .run = run_command },
+	{ "watcher", .run = adopt_watcher },
 	{ "destroy-oldest", .run = destroy_oldest_first },
 	{ "destroy-newest", .run = destroy_newest_first },
 	{ "destroy-srq", .run = destroy_with_srqs },
