@@ -7,6 +7,7 @@
 #include "observer/errno_guard.h"
 #include "observer/forks.h"
 #include "observer/map.h"
+#include "observer/retention.h"
 #include "os/clock.h"
 #include "os/spin.h"
 #include "sites/site.h"
@@ -158,6 +159,7 @@ void call_begin(struct call *call, enum journal_verb verb, const void *caller, c
 		return;
 	call->entry.began = journal_stamp(site_number(caller));
 	call->entry.object = record ? record->id : 0;
+	call->subject = call->entry.object ? object : NULL;
 	if (!own_thread)
 		begin_thread(call->entry.began.tid);
 	struct journal_thread *thread = own_thread;
@@ -212,7 +214,8 @@ bool call_end(struct call *call, int error)
 		call->entry.milliseconds = (clock_now() - call->entry.began.time) / MILLISECOND;
 		*record = call->entry;
 		record_publish(record);
-		record_retire(record);
+		if (!retain_call(&call->entry, call->subject))
+			record_retire(record);
 	}
 	return succeeded;
 }

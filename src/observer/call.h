@@ -25,6 +25,8 @@
 struct call {
 	/* `began` is set, and the rest is 0, for the wrapper to fill. */
 	struct journal_call entry;
+	/* The record of what it is called on, or NULL. */
+	const struct journal_object *subject;
 	/* What the thread's record showed before. */
 	uint32_t outer_verb;
 	uint64_t outer_object;

@@ -1,6 +1,7 @@
 #include "observer/cm_call.h"
 
 #include "card/cm_use/lives.h"
+#include "observer/retention.h"
 
 static _Thread_local bool in_call;
 
@@ -23,7 +24,8 @@ void cm_call_report(struct cm_call *cm, enum cm_misuse misuse, uint32_t first, u
 	record->values[0] = first;
 	record->values[1] = second;
 	record_publish(record);
-	record_retire(record);
+	if (!retain_cm_misuse(record))
+		record_retire(record);
 	cm->call.entry.cm.explained = true;
 }
 

@@ -8,6 +8,7 @@
 #include "card/cm_use/lives.h"
 #include "observer/context.h"
 #include "observer/ports.h"
+#include "observer/retention.h"
 #include "observer/shadow.h"
 
 #define EVENT(name) (1U << RDMA_CM_EVENT_##name)
@@ -176,6 +177,7 @@ static void follow_kernel(struct journal_cm_id *record, const struct rdma_cm_id 
 		return;
 	record_change(qp);
 	qp->state = IBV_QPS_ERR;
+	qp->sent_nothing |= !qp->sends.packets;
 	qp->entered[IBV_QPS_ERR] = event->taken;
 	record_publish(qp);
 }
@@ -204,6 +206,8 @@ static void note_event(struct journal_cm_id *record, const struct journal_event 
 	if (event->type == RDMA_CM_EVENT_ROUTE_ERROR)
 		record->steps &= ~JOURNAL_CM_STEP(VERB_rdma_resolve_route);
 	cm_id_publish(record);
+	if (bit & FAILURES)
+		retain_failed_cm_id(record);
 }
 
 static struct journal_cm_param peer_param(const struct rdma_cm_event *event)

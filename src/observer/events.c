@@ -2,6 +2,7 @@
 #include "observer/errno_guard.h"
 #include "observer/ports.h"
 #include "observer/real.h"
+#include "observer/retention.h"
 #include "observer/verb.h"
 
 #define COUNT_UP(counter, by) __atomic_fetch_add(&(counter), by, __ATOMIC_RELAXED)
@@ -104,7 +105,8 @@ static void record_event(const struct call *call, struct ibv_context *context,
 	record->object = object ? object->record.id : port ? port->record.id : 0;
 	record->port_number = number;
 	record_publish(record);
-	record_retire(record);
+	if (!retain_event(record, object))
+		record_retire(record);
 }
 
 EXPORT int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)

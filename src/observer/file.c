@@ -3,7 +3,6 @@
  * it is mapped, so a full disk is an error here and never a SIGBUS later.
  */
 #include "observer/file.h"
-#include "os/heritage.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -97,38 +96,65 @@ static int grow(size_t least)
 	return error;
 }
 
-/* A process that has called exec, or one in another container, may have the same pid. */
-static int open_new(const char *folder, const struct journal_header *header)
+/*
+ * Gives `make` one journal's name after another, until it is new. A process that has called exec,
+ * or one in another container, may have the same pid.
+ */
+static int make_new(char *path, const char *folder, const struct journal_header *header,
+		    int (*make)(const char *path))
 {
 	char host[sizeof(header->host)];
-	int fd = -EEXIST;
+	int result = -EEXIST;
 
 	memcpy(host, header->host, sizeof(host));
 	for (char *slash; (slash = strchr(host, '/'));)
 		*slash = '_';
-	for (int i = 0; fd == -EEXIST && i < MAX_NAMESAKES; i++) {
-		if (snprintf(file.path, sizeof(file.path), "%s/%s.%d.%d" JOURNAL_SUFFIX, folder,
-			     host, header->pid, i) >= (int)sizeof(file.path))
+	for (int i = 0; result == -EEXIST && i < MAX_NAMESAKES; i++) {
+		if (snprintf(path, PATH_MAX, "%s/%s.%d.%d" JOURNAL_SUFFIX, folder, host,
+			     header->pid, i) >= PATH_MAX)
 			return -ENAMETOOLONG;
-		fd = sys_open(file.path, O_RDWR | O_CREAT | O_EXCL);
+		result = make(path);
 	}
-	return fd;
+	return result;
 }
 
-/* A folder may be shared by a thousand others, and on a file system that is slow to list. */
-static void announce(const char *folder)
+static int make_file(const char *path)
 {
-	const char *links = heritage_getenv(JOURNAL_LINKS_VARIABLE);
-	int fd = links && strcmp(links, folder) != 0 ? sys_open(links, O_PATH | O_DIRECTORY) : -1;
-
-	if (fd >= 0)
-		sys(SYS_symlinkat, file.path, fd, strrchr(file.path, '/') + 1);
-	sys_close(fd);
+	return sys_open(path, O_RDWR | O_CREAT | O_EXCL);
 }
 
-int file_create(const char *folder, struct journal_header **header)
+/* A hard link outlasts a script that clears up, but cannot lead to another file system. */
+static int make_link(const char *path)
 {
-	int fd = open_new(folder, *header);
+	if (!sys(SYS_linkat, AT_FDCWD, file.path, AT_FDCWD, path, 0))
+		return 0;
+	return (int)sys(SYS_symlinkat, file.path, AT_FDCWD, path);
+}
+
+/* It takes no descriptor and no block, and no limit on sizes applies. */
+static int make_dangling_link(const char *path)
+{
+	return (int)sys(SYS_symlinkat, "never-made", AT_FDCWD, path);
+}
+
+static void announce(const char *links, const struct journal_header *header,
+		     int (*make)(const char *path))
+{
+	/* The thread's stack may be small. */
+	static char path[PATH_MAX];
+
+	if (links)
+		make_new(path, links, header, make);
+}
+
+void file_announce_none(const char *links, const struct journal_header *header)
+{
+	announce(links, header, make_dangling_link);
+}
+
+int file_create(const char *folder, const char *links, struct journal_header **header)
+{
+	int fd = make_new(file.path, folder, *header, make_file);
 	struct stat status = { 0 };
 
 	if (fd < 0)
@@ -153,7 +179,9 @@ int file_create(const char *folder, struct journal_header **header)
 	order_fence();
 	memcpy(mapped->magic, JOURNAL_MAGIC, sizeof(mapped->magic));
 	*header = mapped;
-	announce(folder);
+	/* A folder may be shared by a thousand others, and on a file system that is slow to list.
+	 */
+	announce(links, mapped, make_link);
 	return 0;
 }
 

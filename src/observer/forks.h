@@ -4,3 +4,4 @@
 void calls_forget(void);
 void objects_forget(void);
 void ports_forget(void);
+void retention_forget(void);

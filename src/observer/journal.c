@@ -11,6 +11,7 @@
 #include "observer/errno_guard.h"
 #include "observer/file.h"
 #include "observer/forks.h"
+#include "observer/format/objects.h"
 #include "observer/process.h"
 #include "os/spin.h"
 #include "os/sys.h"
@@ -52,19 +53,13 @@ bool journal_is_on(void)
 	return load_acquire(&state) == ON;
 }
 
-void journal_stop(const char *what, int error)
+static void say(const char *outcome, const char *what, int error)
 {
-	KEEP_ERRNO;
 	struct pollfd output = { STDERR_FILENO, POLLOUT, 0 };
 	struct stat status = { 0 };
 	char text[512];
-
-	if (atomic_exchange(&state, OFF) == OFF)
-		return;
-	WRITE_ONCE(journal->stopped, error);
-	int length = snprintf(text, sizeof(text),
-			      "softhca: %s (pid %d) goes on, but is no longer observed: %s: %s\n",
-			      journal->program, journal->pid, what, strerror(error));
+	int length = snprintf(text, sizeof(text), "softhca: %s (pid %d) %s: %s: %s\n",
+			      journal->program, journal->pid, outcome, what, strerror(error));
 
 	/* Not even the message may bring a SIGPIPE or a SIGXFSZ. */
 	sys(SYS_ppoll, &output, 1, &(struct timespec){ 0 }, NULL, 0);
@@ -76,6 +71,16 @@ void journal_stop(const char *what, int error)
 	    (S_ISREG(status.st_mode) && place >= process_limit(RLIMIT_FSIZE)))
 		return;
 	sys(SYS_write, STDERR_FILENO, text, min_u64(length, sizeof(text) - 1));
+}
+
+void journal_stop(const char *what, int error)
+{
+	KEEP_ERRNO;
+
+	if (atomic_exchange(&state, OFF) == OFF)
+		return;
+	WRITE_ONCE(journal->stopped, error);
+	say("goes on, but is no longer observed", what, error);
 }
 
 /* What the child inherits is not observed. It has its own journal once it opens a device. */
@@ -91,6 +96,7 @@ static void after_fork_in_child(void)
 	calls_forget();
 	objects_forget();
 	ports_forget();
+	retention_forget();
 }
 
 static void note_exit(int status, void *unused UNUSED)
@@ -104,15 +110,29 @@ static void note_exit(int status, void *unused UNUSED)
 	journal->ending = JOURNAL_EXITED;
 }
 
+/* Returns 0 or an errno. If the folder will not do, the observation's own may. */
+static int create(const char *folder, const char *links)
+{
+	bool is_kept = links && strcmp(links, folder) != 0;
+	int error = -file_create(folder, is_kept ? links : NULL, &journal);
+
+	if (!error || !is_kept || file_create(links, NULL, &journal))
+		return error;
+	say("is observed, but its journal will not be kept", "cannot make it in its folder", error);
+	return 0;
+}
+
 static void begin(void)
 {
 	static bool has_handlers;
 	const char *folder = heritage_getenv(JOURNAL_VARIABLE);
+	const char *links = heritage_getenv(JOURNAL_LINKS_VARIABLE);
 
 	if (!folder || !*folder) {
 		store_relaxed(&state, OFF);
 		return;
 	}
+	links = links && *links ? links : NULL;
 	process_describe(&blank);
 	int error = has_handlers ? 0 : pthread_atfork(NULL, NULL, after_fork_in_child);
 
@@ -120,11 +140,13 @@ static void begin(void)
 		on_exit(note_exit, NULL);
 		has_handlers = true;
 	}
-	error = error ?: -file_create(folder, &journal);
-	if (error)
+	error = error ?: create(folder, links);
+	if (error) {
+		file_announce_none(links, journal);
 		journal_stop("cannot make its journal", error);
-	else
+	} else {
 		store_release(&state, ON);
+	}
 }
 
 bool journal_begin(void)
@@ -160,6 +182,12 @@ struct journal_stamp journal_stamp(uint32_t site)
 	return (struct journal_stamp){ next_order(), clock_now(), site, journal_tid() };
 }
 
+void journal_note_former_use(unsigned int use)
+{
+	if (use & ~READ_ONCE(journal->former_use))
+		__atomic_fetch_or(&journal->former_use, use, __ATOMIC_RELAXED);
+}
+
 static struct retired *retired_like(uint16_t kind, uint32_t size)
 {
 	struct retired *retired = all_retired;
@@ -174,15 +202,21 @@ static struct journal_record *reuse(uint16_t kind, uint32_t size)
 	struct retired *retired = retired_like(kind, size);
 	size_t kept = kind == JOURNAL_THREAD ? 0 : kind == JOURNAL_CALL ? KEPT_CALLS : KEPT_RECORDS;
 
-	if (!retired || retired->count <= kept)
-		return NULL;
-	struct place *place = retired->first;
-	struct journal_record *record = place->record;
+	while (retired && retired->count > kept) {
+		struct place *place = retired->first;
+		struct journal_record *record = place->record;
+		struct journal_object *object = (void *)record;
 
-	retired->first = place->next;
-	retired->count--;
-	free(place);
-	return record;
+		retired->first = place->next;
+		retired->count--;
+		free(place);
+		if (kind < JOURNAL_CONTEXT || !(READ_ONCE(object->flags) & JOURNAL_RETAINED)) {
+			journal_note_former_use(journal_use_of(record));
+			return record;
+		}
+		__atomic_fetch_or(&object->flags, JOURNAL_OUTLIVED, __ATOMIC_RELAXED);
+	}
+	return NULL;
 }
 
 void *record_new(enum journal_kind kind, size_t size)

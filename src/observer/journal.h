@@ -30,6 +30,8 @@ void record_change(void *record);
 void record_publish(void *record);
 /* Lets its room be used again, once enough of its kind have been retired after it. */
 void record_retire(void *record);
+/* Before a record ceases to show this enum journal_use. */
+void journal_note_former_use(unsigned int use);
 
 /* Now, in this thread, with the next place in the order. */
 struct journal_stamp journal_stamp(uint32_t site);

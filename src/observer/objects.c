@@ -2,6 +2,7 @@
 
 #include "observer/errno_guard.h"
 #include "observer/forks.h"
+#include "observer/retention.h"
 #include "observer/shadow.h"
 #include "os/spin.h"
 
@@ -83,6 +84,7 @@ static void end_locked(struct shadow *shadow, uint32_t site, uint32_t flags)
 	record_change(object);
 	object->destroyed = journal_stamp(site);
 	object->flags |= flags;
+	object->flags |= retain_ended(object) ? JOURNAL_RETAINED : 0;
 	record_publish(object);
 	record_retire(object);
 	*(shadow->previous ? &shadow->previous->next : &living) = shadow->next;
@@ -125,6 +127,25 @@ void shadows_close(const struct call *call, const struct ibv_context *context, u
 				   shadow->kind == JOURNAL_CONTEXT ? 0
 								   : JOURNAL_CLOSED_WITH_CONTEXT);
 	}
+	spin_unlock(&lock);
+}
+
+static void retain_among(struct shadow *shadow, object_chooser *choose, void *context)
+{
+	for (; shadow; shadow = shadow->next) {
+		struct journal_object *object = shadow->record;
+
+		if (choose(object, context))
+			__atomic_fetch_or(&object->flags, JOURNAL_RETAINED, __ATOMIC_RELAXED);
+	}
+}
+
+void objects_retain(object_chooser *choose, void *context)
+{
+	spin_lock(&lock);
+	retain_among(living, choose, context);
+	for (size_t kind = 0; kind < JOURNAL_KINDS; kind++)
+		retain_among(dead[kind].first, choose, context);
 	spin_unlock(&lock);
 }
 

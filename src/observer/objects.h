@@ -18,3 +18,8 @@ void *object_new(struct call *call, enum journal_kind kind, size_t size, const v
 		 const struct ibv_context *context);
 /* After `call` has destroyed it. Look `object` up before, since its handle is now anybody's. */
 void object_end(const struct call *call, void *object);
+
+typedef bool object_chooser(const struct journal_object *object, void *context);
+/* Marks as JOURNAL_RETAINED those that are chosen, of the live and the lately dead. Takes a lock.
+ */
+void objects_retain(object_chooser *choose, void *context);

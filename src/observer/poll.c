@@ -2,6 +2,7 @@
 #include "observer/misuse.h"
 #include "observer/queue.h"
 #include "observer/replaced.h"
+#include "observer/retention.h"
 
 static inline void renew_oldest(const struct queue *sends, uint64_t completed)
 {
@@ -142,6 +143,16 @@ static bool is_news(const struct journal_failure *known,
 		completion->status != IBV_WC_WR_FLUSH_ERR);
 }
 
+/* The first send since RESET has failed within the sender's own adapter. */
+static bool stopped_first_send(const struct journal_failure *failure)
+{
+	uint8_t status = failure->completion.status;
+
+	return failure->request.number && !failure->request.first_packet && !failure->alike &&
+	       (status == IBV_WC_LOC_LEN_ERR || status == IBV_WC_LOC_QP_OP_ERR ||
+		status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_MW_BIND_ERR);
+}
+
 /* `number` is that of the request in `source`, or 0. */
 static void note_failure(const struct cq_shadow *cq, const struct qp_shadow *qp,
 			 const struct queue *queue, const struct queue *source, uint64_t number,
@@ -150,29 +161,34 @@ static void note_failure(const struct cq_shadow *cq, const struct qp_shadow *qp,
 	struct journal_qp *record = qp->shadow.record;
 	struct journal_queue *counts = queue->record;
 	bool is_send = queue == &qp->sends;
+	bool is_flush = completion->status == IBV_WC_WR_FLUSH_ERR;
 
-	ADD(*(completion->status == IBV_WC_WR_FLUSH_ERR ? &counts->flushed : &counts->failed), 1);
+	ADD(*(is_flush ? &counts->flushed : &counts->failed), 1);
 	if (!is_news(&counts->failure, completion, record->resets))
 		return;
-	record_change(record);
-	counts->failure = (struct journal_failure){
+	const struct journal_request *request = number ? queue_request(source, number) : NULL;
+	const struct journal_failure failure = {
 		.polled = journal_stamp(((struct journal_cq *)cq->shadow.record)->poll_site),
 		.completion = *completion,
+		.request = request ? *request : (struct journal_request){ 0 },
 		.resets = record->resets,
 		.alike = is_send && number ? count_alike(queue, completion, number) : 0,
 		.posted = counts->posted,
 		.completed = counts->completed,
 	};
-	const struct journal_request *request = number ? queue_request(source, number) : NULL;
 
-	if (request)
-		counts->failure.request = *request;
+	record_change(record);
+	if (!is_flush || !counts->failed)
+		counts->failure = failure;
 	if (qp->type == IBV_QPT_RC || qp->type == IBV_QPT_XRC_SEND)
 		record->state = IBV_QPS_ERR;
-	else if (is_send && record->state == IBV_QPS_RTS &&
-		 completion->status != IBV_WC_WR_FLUSH_ERR)
+	else if (is_send && record->state == IBV_QPS_RTS && !is_flush)
 		record->state = IBV_QPS_SQE;
+	record->sent_nothing |= (is_send && stopped_first_send(&failure)) ||
+				(record->state == IBV_QPS_ERR && !record->sends.packets);
 	record_publish(record);
+	if (!is_flush)
+		retain_failed_qp(record, &failure);
 }
 
 static bool only_sends_get(uint8_t status)

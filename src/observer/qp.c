@@ -195,6 +195,7 @@ static void reset(struct qp_shadow *own)
 {
 	struct journal_qp *record = own->shadow.record;
 
+	journal_note_former_use(journal_use_of(&record->object.record) & JOURNAL_USE_TRAFFIC);
 	if (record->attr_mask & IBV_QP_DEST_QPN) {
 		record->former_dest_qpn = record->attr.dest_qp_num;
 		record->former_path_mtu = record->attr.path_mtu;
@@ -251,6 +252,8 @@ static void apply(struct qp_shadow *own, const struct journal_call *entry,
 		if (attr->qp_state != record->state || !record->entered[record->state].order)
 			record->entered[attr->qp_state] = entry->began;
 		record->state = attr->qp_state;
+		record->sent_nothing = attr->qp_state == IBV_QPS_ERR &&
+				       (record->sent_nothing || !record->sends.packets);
 	}
 	copy_fields(&record->attr, attr, mask);
 	record->attr_mask |= mask;

@@ -7,3 +7,7 @@ foreach(extent short full)
 endforeach()
 # It runs three programs at once, and one of them makes a million objects within its own deadline.
 set_tests_properties(observe/doctor/full PROPERTIES RUN_SERIAL TRUE)
+
+add_executable(observe_churn churn.c)
+target_link_libraries(observe_churn PRIVATE cm-helpers)
+register(observe gate 120 bash ${CMAKE_CURRENT_SOURCE_DIR}/gate.sh $<TARGET_FILE:observe_churn>)

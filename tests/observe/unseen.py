@@ -6,7 +6,7 @@ UNSEEN = [
     ("buffer-freed", "", "free() is no verb"),
     ("mapping-changed", "", "munmap() and madvise() are no verbs"),
     ("buffer-reused-in-flight", "", "a journal holds no payload"),
-    ("evidence-lost", "", "it is about the fabric's own records"),
+    ("evidence-lost", "", "the doctor's is about the fabric's own records"),
     ("no-recv-posted", "^note: ", "the card sends again, and no completion fails"),
     ("cq-event-missed", "^note: ", "the wait may end between two looks"),
     ("event-unacked", "^note: ", "the same"),

@@ -194,6 +194,38 @@ static void a_hang_with_one_end_in_view_gives_suspects(void **state UNUSED)
 	assert_non_null(strstr(first->finding.fix, "both journals"));
 }
 
+/* Each rank has a note from its line, and one more note comes after them all. */
+static void report_notes(int ranks, bool share_a_line)
+{
+	struct finding finding;
+
+	assert_true(journal_log_begin(&set));
+	for (int i = 0; i <= ranks; i++) {
+		finding_start(&finding, i < ranks ? FINDING_CAP_EXCEEDED : FINDING_OBJECT_BUSY);
+		finding_distinguish(&finding, i);
+		finding_add_end(
+			&finding,
+			&(struct end){ .pid = i, .site = phrase("%d", share_a_line ? 0 : i) });
+		journal_report(&set, &finding, JOURNAL_NOTE, 1, (struct journal_place){ 0 });
+	}
+	journal_log_end(&set);
+}
+
+static void notes_that_are_alike_leave_room_for_another(void **state UNUSED)
+{
+	report_notes(10000, true);
+	assert_int_equal(journal_finding_at(&set, 0)->standing.severity, SEVERITY_NOTE);
+	assert_int_equal(journal_finding_at(&set, journal_finding_count(&set) - 1)->finding.id,
+			 FINDING_OBJECT_BUSY);
+}
+
+static void too_many_different_notes_are_an_error(void **state UNUSED)
+{
+	report_notes(10000, false);
+	assert_int_equal(journal_finding_at(&set, 0)->finding.id, FINDING_EVIDENCE_LOST);
+	assert_int_equal(journal_finding_at(&set, 0)->standing.severity, SEVERITY_ERROR);
+}
+
 static void short_and_newer_journals_get_a_message(void **state UNUSED)
 {
 	struct journal_header *header = hosts[0].header;
@@ -229,6 +261,8 @@ int main(void)
 		TEST(on_a_connectx_it_starts_at_its_address),
 		TEST(one_end_gives_suspects_and_the_missing_host),
 		TEST(a_hang_with_one_end_in_view_gives_suspects),
+		TEST(notes_that_are_alike_leave_room_for_another),
+		TEST(too_many_different_notes_are_an_error),
 		TEST(short_and_newer_journals_get_a_message),
 	};
 

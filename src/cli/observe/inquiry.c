@@ -291,6 +291,8 @@ static void look(struct inquiry *inquiry, bool in_any_case)
 {
 	uint64_t began = task_time_used(gettid());
 	bool changed = gather(inquiry);
+
+	unread_count_ended(&inquiry->unread, &inquiry->processes, &inquiry->journals.set);
 	/* The first look after the settling time is the one that may prove a stall. */
 	bool diagnosed = (changed || in_any_case || inquiry->settled) && diagnose(inquiry);
 	uint64_t cost = task_time_used(gettid()) - began;
@@ -379,11 +381,21 @@ static void check_traffic(struct inquiry *inquiry)
 	report_add_error(inquiry->report, &finding);
 }
 
+static void check_journals(struct inquiry *inquiry)
+{
+	struct finding finding;
+
+	if (unread_diagnose(&finding, &inquiry->unread, &inquiry->processes,
+			    inquiry->options.command[0]))
+		report_add_error(inquiry->report, &finding);
+}
+
 int inquiry_close(struct inquiry *inquiry, int status)
 {
 	processes_end_command(&inquiry->processes, status);
 	inquiry->journals.set.lists_leftovers = inquiry->options.lists_leftovers;
 	last_look(inquiry, status, status && child_was_cut_short(status));
+	check_journals(inquiry);
 	observed_usage_finish(&inquiry->usage, inquiry->observation);
 	if (inquiry->options.expects_traffic && !child_never_ran(status))
 		check_traffic(inquiry);

@@ -9,6 +9,7 @@
 
 #include "cli/observe/journals.h"
 #include "cli/observe/processes.h"
+#include "cli/observe/unread.h"
 #include "cli/observe/usage.h"
 #include "cli/report/report.h"
 
@@ -19,6 +20,7 @@ struct inquiry {
 	struct report *report;
 	struct report_options options;
 	struct observed_usage usage;
+	struct unread_journals unread;
 	/* The OBSERVATION_FINDINGS of the observation around this one, or -1; our own, or NULL. */
 	int outer_findings;
 	FILE *inner_findings;

@@ -50,6 +50,9 @@ bool finding_names(const struct finding *finding, const struct journal *journal)
 bool finding_concerns(const struct journal_set *set, const struct journal_finding *finding,
 		      const struct observation *observation)
 {
+	/* Nobody knows whose findings were left out. */
+	if (finding->finding.id == FINDING_EVIDENCE_LOST && !finding->finding.end_count)
+		return true;
 	for (size_t i = 0; i < set->count; i++) {
 		const struct journal *journal = set->journals[i];
 

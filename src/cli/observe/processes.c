@@ -2,6 +2,8 @@
 
 #include <json.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/exit_status.h"
@@ -28,6 +30,25 @@ static void end(const struct processes *processes, struct upkeep *upkeep, const 
 	complete(processes, upkeep);
 }
 
+/* A link is made once the header is whole, so what it leads to is not just being made. */
+static bool is_link(const char *path)
+{
+	struct stat status;
+
+	return !lstat(path, &status) && (S_ISLNK(status.st_mode) || status.st_nlink > 1);
+}
+
+/* A process whose journal cannot be opened counts as one that has ended. */
+static bool begin(struct upkeep *upkeep, const char *path)
+{
+	if (upkeep_begin(upkeep, path))
+		return true;
+	*upkeep = (struct upkeep){ .path = is_link(path) ? strdup(path) : NULL,
+				   .file = -1,
+				   .pidfd = -1 };
+	return upkeep->path;
+}
+
 static void add(const char *path, void *context)
 {
 	struct processes *processes = context;
@@ -37,7 +58,7 @@ static void add(const char *path, void *context)
 	struct upkeep *all = reallocarray(processes->all, processes->count + 1, sizeof(*all));
 
 	processes->all = all ?: processes->all;
-	if (!all || !upkeep_begin(&all[processes->count], path))
+	if (!all || !begin(&all[processes->count], path))
 		return;
 	json_object_object_add(processes->known, path, NULL);
 	struct upkeep *added = &all[processes->count++];

@@ -28,6 +28,8 @@ struct upkeep {
 	struct record_places unresolved_sites;
 	struct record_places ports;
 	size_t sampled_ports;
+	/* For the caller, once the upkeep has ended. */
+	bool is_accounted_for;
 };
 
 /* False, with nothing held, unless it is a journal with a whole header. */

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 
 #include "diagnosis/journal/diagnose.h"
-#include "diagnosis/journal/trouble.h"
-#include "observer/format/journal.h"
 #include "os/sys.h"
 
 static bool offers_memory(const struct journal *journal)
@@ -13,10 +11,9 @@ static bool offers_memory(const struct journal *journal)
 	const struct journal_mr *mr;
 
 	journal_for_each(journal, JOURNAL_MR, mr)
-		if (mr->access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
-				  IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND))
+		if (journal_use_of(&mr->object.record) & JOURNAL_USE_REMOTE_ACCESS)
 			return true;
-	return false;
+	return journal->header.former_use & JOURNAL_USE_REMOTE_ACCESS;
 }
 
 /* Takes the ends of one journal, and returns the next one's first. */
@@ -30,12 +27,14 @@ static const struct journal_end *add_ends(struct observed_usage *usage,
 	bool has_unseen_peer = false;
 
 	for (; end != last && end->journal == journal; end++) {
-		const struct journal_qp *qp = end->qp;
+		unsigned int use = journal_use_of(&end->qp->object.record);
 
 		if (!is_ours)
 			continue;
-		usage->use.connected |= end->connected || qp->entered[IBV_QPS_RTR].order;
-		usage->has_traffic |= qp->sends.posted > qp->sends.voided || journal_received(qp);
+		usage->use.connected |= end->connected || use & JOURNAL_USE_CONNECTED;
+		if (use & JOURNAL_USE_TRAFFIC)
+			*(journal_has_ended(journal) ? &usage->has_traffic : &usage->is_sending) =
+				true;
 		has_unseen_peer |=
 			end->connected &&
 			(!end->peer || !observation_holds(observation, end->peer->journal->path));
@@ -44,14 +43,27 @@ static const struct journal_end *add_ends(struct observed_usage *usage,
 	return end;
 }
 
+static void add_header(struct observed_usage *usage, const struct journal *journal)
+{
+	uint64_t former = journal->header.former_use;
+
+	/* A journal begins when a device is opened. */
+	usage->use.opened = true;
+	usage->use.connected |= !!(former & JOURNAL_USE_CONNECTED);
+	usage->has_traffic |= !!(former & JOURNAL_USE_TRAFFIC);
+	/* The peer of a queue pair that is forgotten may not have been observed. */
+	usage->may_have_traffic |= former & JOURNAL_USE_CONNECTED && offers_memory(journal);
+}
+
 void observed_usage_update(struct observed_usage *usage, const struct journal_set *set,
 			   const struct observation *observation)
 {
 	if (usage->has_traffic)
 		return;
-	/* A journal begins when a device is opened. */
+	usage->is_sending = false;
 	for (size_t i = 0; i < set->count; i++)
-		usage->use.opened |= observation_holds(observation, set->journals[i]->path);
+		if (observation_holds(observation, set->journals[i]->path))
+			add_header(usage, set->journals[i]);
 	for (const struct journal_end *end = set->ends; end != set->ends + set->end_count;)
 		end = add_ends(usage, end, set->ends + set->end_count, observation);
 	for (size_t i = 0; i < journal_finding_count(set); i++) {
@@ -69,6 +81,7 @@ void observed_usage_finish(struct observed_usage *usage, const struct observatio
 	int fd = observation_open_file(observation->path, OBSERVATION_USAGE, O_RDONLY);
 	struct observed_usage inner;
 
+	usage->has_traffic |= usage->is_sending;
 	while (fd >= 0 && sys(SYS_read, fd, &inner, sizeof(inner)) == sizeof(inner)) {
 		usage->use.opened |= inner.use.opened;
 		usage->use.connected |= inner.use.connected;

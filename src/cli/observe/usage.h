@@ -7,8 +7,10 @@
 
 struct observed_usage {
 	struct adapter_use use;
-	/* A request was posted, or a message received. */
+	/* A message was received, or a send was posted that is not known to have stayed here. */
 	bool has_traffic;
+	/* The same in a process that runs, whose send may yet prove to have stayed. */
+	bool is_sending;
 	/* There is a connection whose traffic would show in no call. */
 	bool may_have_traffic;
 };

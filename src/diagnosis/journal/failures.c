@@ -186,6 +186,8 @@ static struct reason *keep_reason(struct journal_set *set, const struct trouble 
 					? keyed_get(&set->reasons, identity, sizeof(*reason))
 					: keyed_find(&set->reasons, identity);
 
+	if (!reason)
+		journal_report_overflow(set, (struct journal_place){ .journal = end->journal });
 	if (!reason || reason->place.journal)
 		return reason;
 	reason->trouble = *trouble;
@@ -212,6 +214,9 @@ static void examine(struct link *link, struct journal_set *set, const struct jou
 	trouble.peer_left = false;
 	if (!queue) {
 		link->order = UINT64_MAX;
+		/* Its peer may be forgotten, and the peer's number be another's. */
+		if (end->qp->object.flags & JOURNAL_OUTLIVED)
+			return;
 		if (!journal_explain_silence(&trouble, set, end) &&
 		    !journal_explain_uc_mtus(&trouble, end) &&
 		    !journal_explain_uc_access(&trouble, end))

@@ -151,6 +151,10 @@ static void list_ends(struct journal_set *set, const struct journal *journal)
 		if (!end->port)
 			continue;
 		list_own_gid(&index->addresses, end);
+		/* Later holders of its number may be forgotten, and their datagrams are not its. */
+		if (end->qp->object.flags & JOURNAL_OUTLIVED &&
+		    (end->qp->type == IBV_QPT_UD || end->qp->type == IBV_QPT_UC))
+			continue;
 		/* A second handle to an XRC target knows nothing of its connection. */
 		bool is_handle = end->qp->object.flags & JOURNAL_SHARED && !end->connected;
 

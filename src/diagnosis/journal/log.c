@@ -2,9 +2,14 @@
 
 #include <stdlib.h>
 
+#include "diagnosis/rules/shortcomings.h"
+
 enum {
-	/* Notes may fill half, so that there is always room for errors. */
-	MOST_FINDINGS = 4096
+	/*
+	 * The second half is for those that are unlike all before them. Notes may fill half of each
+	 * half, so that there is always room for errors.
+	 */
+	MOST_FINDINGS = 8192
 };
 
 struct entry {
@@ -26,28 +31,42 @@ struct mark {
 
 struct journal_log {
 	struct keyed entries;
-	struct entry *order[MOST_FINDINGS];
+	/* With one more, which says that they were too many. */
+	struct entry *order[MOST_FINDINGS + 1];
+	/* The likeness_of() each entry. */
+	struct keyed likenesses;
 	/* Those of this pass and of the last, so that marks that nobody asks for are forgotten. */
 	struct keyed marks, last_marks;
 	uint64_t revisions;
 };
 
-void journal_report(struct journal_set *set, const struct finding *finding,
-		    enum journal_weight weight, uint64_t times, struct journal_place place)
+/* Findings that are alike, as in each rank of a job, fare alike with --allow and --deny. */
+static uint64_t likeness_of(const struct finding *finding, enum journal_weight weight)
 {
-	struct journal_log *log = set->log;
-	struct entry *entry = keyed_find(&log->entries, finding->identity);
-	size_t count = log->entries.count;
+	uint64_t key = key_of_pair(finding->id, weight);
 
-	if (!entry) {
-		if (count >= MOST_FINDINGS / (weight == JOURNAL_NOTE ? 2 : 1))
-			return;
-		entry = keyed_get(&log->entries, finding->identity, sizeof(*entry));
-		if (!entry)
-			return;
+	for (const struct end *end = finding->ends; end < finding->ends + finding->end_count; end++)
+		key = key_of_text(key_of_text(key, end->program), end->site.text);
+	return key;
+}
+
+static struct entry *entry_of(struct journal_log *log, const struct finding *finding)
+{
+	size_t count = log->entries.count;
+	struct entry *entry = keyed_get(&log->entries, finding->identity, sizeof(*entry));
+
+	if (log->entries.count > count) {
 		entry->age = count;
 		log->order[count] = entry;
 	}
+	return entry;
+}
+
+static void see(struct entry *entry, const struct finding *finding, enum journal_weight weight,
+		uint64_t times, struct journal_place place)
+{
+	if (!entry)
+		return;
 	if (entry->seen && weight <= entry->seen_weight) {
 		entry->seen += weight == entry->seen_weight ? times : 0;
 		return;
@@ -60,6 +79,37 @@ void journal_report(struct journal_set *set, const struct finding *finding,
 	entry->told.finding = *finding;
 	entry->told.place = place;
 	entry->reworded = true;
+}
+
+void journal_report(struct journal_set *set, const struct finding *finding,
+		    enum journal_weight weight, uint64_t times, struct journal_place place)
+{
+	struct journal_log *log = set->log;
+	struct entry *entry = keyed_find(&log->entries, finding->identity);
+
+	if (!entry) {
+		uint64_t likeness = likeness_of(finding, weight);
+		bool is_repeat = keyed_find(&log->likenesses, likeness);
+		size_t room = (is_repeat ? 0 : MOST_FINDINGS / 2) +
+			      MOST_FINDINGS / (weight == JOURNAL_NOTE ? 4 : 2);
+
+		if (log->entries.count >= room) {
+			if (!is_repeat)
+				journal_report_overflow(set, place);
+			return;
+		}
+		keyed_get(&log->likenesses, likeness, sizeof(likeness));
+		entry = entry_of(log, finding);
+	}
+	see(entry, finding, weight, times, place);
+}
+
+void journal_report_overflow(struct journal_set *set, struct journal_place place)
+{
+	struct finding finding;
+
+	diagnose_too_many_findings(&finding);
+	see(entry_of(set->log, &finding), &finding, JOURNAL_ERROR, 1, place);
 }
 
 uint64_t journal_unchanged_for(struct journal_set *set, const struct journal *journal, uint64_t key,
@@ -155,6 +205,7 @@ void journal_log_close(struct journal_set *set)
 	if (!set->log)
 		return;
 	keyed_clear(&set->log->entries);
+	keyed_clear(&set->log->likenesses);
 	keyed_clear(&set->log->marks);
 	keyed_clear(&set->log->last_marks);
 	free(set->log);

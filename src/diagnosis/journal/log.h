@@ -31,6 +31,8 @@ struct journal_finding {
 
 void journal_report(struct journal_set *set, const struct finding *finding,
 		    enum journal_weight weight, uint64_t times, struct journal_place place);
+/* In the place of a finding for which there is no room. */
+void journal_report_overflow(struct journal_set *set, struct journal_place place);
 
 /*
  * For how many nanoseconds each pass has given this `mark` for this journal's `key`, such as an

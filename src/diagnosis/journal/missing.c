@@ -4,6 +4,7 @@
 #include "diagnosis/journal/join.h"
 #include "diagnosis/journal/log.h"
 #include "diagnosis/rules/naming.h"
+#include "diagnosis/rules/shortcomings.h"
 
 enum {
 	MOST_NAMED = 6
@@ -80,11 +81,32 @@ static void word(struct finding *finding, const struct absence *absence, const c
 	finding_add_number(finding, fact, absence->count);
 }
 
+static void report_gaps(struct journal_set *set, const struct journal *journal)
+{
+	const struct journal_header *header = &journal->header;
+	const struct journal_place place = { .journal = journal };
+	struct end_facts process;
+	struct finding finding;
+
+	journal_process_facts(&process, journal);
+	if (header->dropped) {
+		diagnose_full_journal(&finding, &process, header->dropped,
+				      JOURNAL_RETAINED_FAILURES);
+		journal_report(set, &finding, JOURNAL_ERROR, header->dropped, place);
+	}
+	if (header->stopped) {
+		diagnose_stopped_journal(&finding, &process, header->stopped);
+		journal_report(set, &finding, JOURNAL_ERROR, 1, place);
+	}
+}
+
 void journal_report_missing(struct journal_set *set)
 {
 	struct absence hosts = { 0 }, ranks = { 0 };
 	struct finding finding;
 
+	for (size_t i = 0; i < set->count; i++)
+		report_gaps(set, set->journals[i]);
 	/* Whoever watches one host knows that the others are not in view. */
 	if (set->now)
 		return;

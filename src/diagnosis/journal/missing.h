@@ -1,4 +1,5 @@
-/* The hosts and ranks that a set's journals speak of, and of which it has none. */
+/* What a set's journals have lost; and the hosts and ranks that they speak of, but that have none.
+ */
 #pragma once
 
 #include "diagnosis/journal/set.h"

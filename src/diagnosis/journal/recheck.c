@@ -14,12 +14,6 @@
 #include "card/checks/users.h"
 #include "diagnosis/journal/verbs.h"
 
-/* The arguments of a refused post. */
-enum {
-	POST_OUTSTANDING = 1,
-	POST_STATE = 2,
-};
-
 struct recheck {
 	struct call call;
 	struct refused_call *refused;
@@ -282,7 +276,8 @@ static int recheck_full_send_queue(const struct recheck *check, const struct jou
 			   sends->posted - sends->completed >= depth && qp->state != IBV_QPS_ERR &&
 			   check->entry->request.after >= sends->oldest.after;
 
-	if (check->entry->error != ENOMEM || check->entry->arguments[POST_OUTSTANDING] < depth)
+	if (check->entry->error != ENOMEM ||
+	    check->entry->arguments[JOURNAL_POST_OUTSTANDING] < depth)
 		return 0;
 	return refuse_full_send_queue(&check->call,
 				      &(struct send_slots){ .depth = depth,
@@ -295,7 +290,7 @@ static int recheck_send(const struct recheck *check, const struct journal_qp *qp
 {
 	const struct journal_request *posted = &check->entry->request;
 	const struct journal_port *port = find_port(check, qp->attr.port_num);
-	uint64_t state = check->entry->arguments[POST_STATE];
+	uint64_t state = check->entry->arguments[JOURNAL_POST_STATE];
 	const struct sender sender = {
 		.type = qp->type,
 		.max_sge = qp->attr.cap.max_send_sge,
@@ -332,7 +327,7 @@ static int recheck_receive_queue(const struct recheck *check, uint32_t max_sge, 
 	if (entry->request.entries > max_sge)
 		return refuse_receive_list(&check->call, EINVAL, (int16_t)entry->request.entries,
 					   max_sge);
-	return entry->arguments[POST_OUTSTANDING] >= depth
+	return entry->arguments[JOURNAL_POST_OUTSTANDING] >= depth
 		       ? refuse_full_receive_queue(&check->call, depth)
 		       : 0;
 }
@@ -341,7 +336,8 @@ static int recheck_receive(const struct recheck *check, const struct journal_qp 
 {
 	if (qp->srq || qp->type == IBV_QPT_XRC_SEND || qp->type == IBV_QPT_XRC_RECV)
 		return refuse_absent_receive_queue(&check->call, qp->srq);
-	if (check->entry->arguments[POST_STATE] == IBV_QPS_RESET && check->entry->error == EINVAL)
+	if (check->entry->arguments[JOURNAL_POST_STATE] == IBV_QPS_RESET &&
+	    check->entry->error == EINVAL)
 		return refuse_early_receive(&check->call);
 	return recheck_receive_queue(check, qp->attr.cap.max_recv_sge, qp->attr.cap.max_recv_wr);
 }

@@ -9,15 +9,8 @@
 #include "diagnosis/journal/waits.h"
 
 enum {
-	/* A post's count of its queue's refusals so far. */
-	POST_REFUSALS = 3,
-	ALL_RECORDED = 64,
+	ALL_RECORDED = 64
 };
-
-static bool is_post(const struct journal_call *entry)
-{
-	return entry->verb >= VERB_ibv_post_send && entry->verb <= VERB_ibv_wr_complete;
-}
 
 static bool is_query(const struct journal_call *entry)
 {
@@ -136,7 +129,8 @@ static void take(struct journal_set *set, const struct journal *journal,
 	if (is_probe(journal, entry, call.cause, last_refused))
 		finding_add_number(&finding, "probe", 1);
 	/* Of a queue's many refusals, only those whose number is a power of two have a record. */
-	uint64_t refusals = is_post(entry) ? entry->arguments[POST_REFUSALS] : 0;
+	uint64_t refusals =
+		journal_is_post_verb(entry->verb) ? entry->arguments[JOURNAL_POST_REFUSALS] : 0;
 	uint64_t times = refusals > ALL_RECORDED ? refusals / 2 : 1;
 	enum journal_weight weight = is_awaited(set, journal, entry, &call, &finding)
 					     ? JOURNAL_STALL

@@ -27,9 +27,3 @@ static inline const struct journal_failure *journal_failure_of(const struct jour
 	return failure->polled.order && failure->completion.status != IBV_WC_WR_FLUSH_ERR ? failure
 											  : NULL;
 }
-
-/* Receives that succeeded, on a QP that has never been reset. */
-static inline uint64_t journal_received(const struct journal_qp *qp)
-{
-	return qp->receives.completions - qp->receives.flushed - qp->receives.failed;
-}

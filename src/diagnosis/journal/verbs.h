@@ -14,11 +14,6 @@ const char *journal_ending_verb(const struct journal_object *object);
 void journal_caller_facts(struct end_facts *facts, const struct journal *journal,
 			  const struct journal_object *object);
 
-static inline bool journal_is_cm_verb(unsigned int verb)
-{
-	return verb >= VERB_rdma_create_event_channel;
-}
-
 static inline bool journal_ended_before(const struct journal_object *object, uint64_t order)
 {
 	return object && object->destroyed.order && object->destroyed.order < order;

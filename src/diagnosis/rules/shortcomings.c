@@ -62,6 +62,70 @@ void diagnose_lost_findings(struct finding *finding, uint64_t lost)
 	finding_add_number(finding, "records", lost);
 }
 
+static void start_journal_loss(struct finding *finding, const struct end_facts *process,
+			       const char *what)
+{
+	finding_start(finding, FINDING_EVIDENCE_LOST);
+	blame_end(finding, process, (struct site){ 0 });
+	finding_distinguish_text(finding, what);
+	APPEND(finding->message, "the journal of %s %s, so findings may be missing",
+	       name_process(process).text, what);
+}
+
+void diagnose_full_journal(struct finding *finding, const struct end_facts *process, uint64_t lost,
+			   unsigned int kept)
+{
+	start_journal_loss(finding, process, "dropped records of failures");
+	APPEND(finding->because, "a journal keeps %u different failures, and there were more",
+	       kept);
+	APPEND(finding->fix, "mend the other findings and run again");
+	finding_add_number(finding, "records", lost);
+}
+
+#define JOURNAL_ROOM "see that its folder stays and has room, and that `ulimit -f` is high enough"
+
+void diagnose_stopped_journal(struct finding *finding, const struct end_facts *process, int error)
+{
+	start_journal_loss(finding, process, "stops before the process did");
+	APPEND(finding->because, "it could not be written any further: %s", strerror(error));
+	APPEND(finding->fix, JOURNAL_ROOM);
+	finding_add_number(finding, "errno", error);
+}
+
+static void involve_command(struct finding *finding, const char *command)
+{
+	struct end end = { 0 };
+
+	APPEND(end.program, "%s", basename(command));
+	finding_add_end(finding, &end);
+}
+
+void diagnose_unread_journals(struct finding *finding, const char *command, size_t count,
+			      const char *first)
+{
+	finding_start(finding, FINDING_EVIDENCE_LOST);
+	involve_command(finding, command);
+	if (!count) {
+		APPEND(finding->message, "the folder %s has gone, so findings may be missing",
+		       first);
+		APPEND(finding->fix, "keep it until the command has ended");
+		return;
+	}
+	APPEND(finding->message, "the journal %s%s could not be read, so findings may be missing",
+	       first, count > 1 ? phrase(" and %zu more", count - 1).text : "");
+	APPEND(finding->because, "a journal could not be made, or was removed or spoilt too soon");
+	APPEND(finding->fix, JOURNAL_ROOM);
+	finding_add_number(finding, "journals", count);
+}
+
+void diagnose_too_many_findings(struct finding *finding)
+{
+	finding_start(finding, FINDING_EVIDENCE_LOST);
+	finding_distinguish_text(finding, "too many");
+	APPEND(finding->message, "there are too many different findings, so some are missing");
+	APPEND(finding->fix, "mend the other findings and run again");
+}
+
 #define AGENT_LOST "the fabric's agent died, did not answer, or had its directory removed"
 #define KEEP_AGENT "keep the agent and its directory until the command has ended"
 
@@ -105,11 +169,9 @@ void diagnose_no_traffic(struct finding *finding, const char *command,
 		  "test ended early" },
 	};
 	unsigned int stage = use->connected ? 3 : use->opened ? 2 : use->listed;
-	struct end end = { 0 };
 
 	finding_start(finding, FINDING_NO_TRAFFIC);
-	APPEND(end.program, "%s", basename(command));
-	finding_add_end(finding, &end);
+	involve_command(finding, command);
 	if (use->is_incomplete) {
 		word_uncounted(finding, command);
 		return;

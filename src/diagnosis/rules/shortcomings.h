@@ -20,6 +20,17 @@ void diagnose_lost_findings(struct finding *finding, uint64_t lost);
 /* The run's agent did not hand over its last findings. */
 void diagnose_lost_agent(struct finding *finding);
 
+/* A journal retains `kept` different failures, and had no room for `lost` more. */
+void diagnose_full_journal(struct finding *finding, const struct end_facts *process, uint64_t lost,
+			   unsigned int kept);
+/* The process went on, but its journal could not, for this errno. */
+void diagnose_stopped_journal(struct finding *finding, const struct end_facts *process, int error);
+/* `count` journals of the command were not read to their end; 0 if their folder has gone. */
+void diagnose_unread_journals(struct finding *finding, const char *command, size_t count,
+			      const char *first);
+/* The findings in a set of journals are more than can be held. */
+void diagnose_too_many_findings(struct finding *finding);
+
 /* How far the programs of a run got. Each implies those before it. */
 struct adapter_use {
 	bool listed;

@@ -100,6 +100,23 @@ enum journal_verb {
 #undef X
 };
 
+/* The arguments of a refused post. */
+enum {
+	JOURNAL_POST_OUTSTANDING = 1,
+	JOURNAL_POST_STATE,
+	JOURNAL_POST_REFUSALS,
+};
+
+static inline bool journal_is_post_verb(unsigned int verb)
+{
+	return verb >= VERB_ibv_post_send && verb <= VERB_ibv_wr_complete;
+}
+
+static inline bool journal_is_cm_verb(unsigned int verb)
+{
+	return verb >= VERB_rdma_create_event_channel;
+}
+
 /* What ibv_create_qp and ibv_create_qp_ex were asked for. */
 struct journal_qp_init {
 	uint64_t send_cq;

@@ -23,6 +23,8 @@ enum {
 	JOURNAL_BYTE_ORDER = 0x01020304,
 	/* Of every record's size and place. */
 	JOURNAL_ALIGNMENT = 64,
+	/* How many different failures keep their records for ever. */
+	JOURNAL_RETAINED_FAILURES = 4096,
 };
 
 enum journal_ending {
@@ -32,6 +34,13 @@ enum journal_ending {
 	JOURNAL_KILLED,
 	/* It has ended or called exec, and nobody saw how. */
 	JOURNAL_GONE,
+};
+
+/* What an object shows of the use of an adapter. */
+enum journal_use {
+	JOURNAL_USE_CONNECTED = 1 << 0,
+	JOURNAL_USE_TRAFFIC = 1 << 1,
+	JOURNAL_USE_REMOTE_ACCESS = 1 << 2,
 };
 
 struct journal_header {
@@ -74,7 +83,11 @@ struct journal_header {
 	uint64_t ended;
 	/* When `softhca observe` last saw the process alive. */
 	uint64_t seen;
-	uint64_t spare[19];
+	/* Failures that were unlike all that are retained, and found no room among them. */
+	uint64_t dropped;
+	/* The enum journal_use of records that have been used again, and of QPs before a RESET. */
+	uint64_t former_use;
+	uint64_t spare[17];
 };
 
 enum journal_kind {

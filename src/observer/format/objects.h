@@ -14,6 +14,10 @@ enum journal_object_flag {
 	JOURNAL_SHARED = 1 << 2,
 	/* A QP with the ibv_wr_* builder; a CQ with ibv_start_poll. */
 	JOURNAL_EXTENDED = 1 << 3,
+	/* It bears on a failure, so its record is never used again. */
+	JOURNAL_RETAINED = 1 << 4,
+	/* Else it would have been by now, as those of its contemporaries may have. */
+	JOURNAL_OUTLIVED = 1 << 5,
 };
 
 struct journal_object {
@@ -122,7 +126,8 @@ struct journal_qp {
 	uint8_t sq_sig_all;
 	/* As last set or queried, or as a failed completion implies. */
 	uint8_t state;
-	uint8_t unused;
+	/* It went into error before its first packet, and has not been in RTS since. */
+	uint8_t sent_nothing;
 	uint64_t send_cq;
 	uint64_t recv_cq;
 	uint64_t srq;
@@ -244,6 +249,30 @@ struct journal_cm_id {
 	/* Its device's transport is iWARP. */
 	uint32_t iwarp;
 };
+
+/* Receives that succeeded, on a QP that has never been reset. */
+static inline uint64_t journal_received(const struct journal_qp *qp)
+{
+	return qp->receives.completions - qp->receives.flushed - qp->receives.failed;
+}
+
+/* An enum journal_use. A send counts unless it is known not to have left. */
+static inline unsigned int journal_use_of(const struct journal_record *record)
+{
+	const struct journal_qp *qp = (const void *)record;
+	const struct journal_mr *mr = (const void *)record;
+
+	if (record->kind == JOURNAL_MR &&
+	    mr->access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
+			  IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND))
+		return JOURNAL_USE_REMOTE_ACCESS;
+	if (record->kind != JOURNAL_QP)
+		return 0;
+	bool has_traffic = (qp->sends.packets && !qp->sent_nothing) || journal_received(qp);
+
+	return (qp->entered[IBV_QPS_RTR].order ? JOURNAL_USE_CONNECTED : 0) |
+	       (has_traffic ? JOURNAL_USE_TRAFFIC : 0);
+}
 
 _Static_assert(sizeof(struct ibv_qp_attr) == 144 && sizeof(struct ibv_device_attr) == 232 &&
 		       sizeof(struct ibv_ah_attr) == 32,

@@ -103,7 +103,7 @@ struct journal_queue {
 	/* A request from each of the last few sites, for when the ring is shorter than the queue.
 	 */
 	struct journal_request lines[JOURNAL_LINES];
-	/* The first error since RESET, or else an earlier one. A flush yields to any other error.
-	 */
+	/* The first error since RESET, or else an earlier one. A flush yields to any other error,
+	 * also to one from before. */
 	struct journal_failure failure;
 };
