@@ -68,6 +68,8 @@ gate 3 run --deny object-busy sh -c "$lose_agent" "$GATED"
 expect_findings '.id' '["evidence-lost"]'
 gate 3 run --strict sh -c "$lose_agent" "$GATED"
 expect_findings '.id' '["evidence-lost"]'
+gate 3 run --strict "$SOFTHCA" run --private sh -c "$lose_agent" "$GATED"
+expect_findings '.id' '["evidence-lost"]'
 gate 1 shake sh -c "$lose_agent" "$GATED"
 expect_findings '.id' '["evidence-lost"]'
 gate 0 run --strict --deny object-busy --allow evidence-lost sh -c "$lose_agent" "$GATED"

@@ -101,8 +101,10 @@ static int conclude(const struct options *options, struct membership *membership
 		diagnose_lost_findings(&finding, membership->finished.findings_lost);
 		report_add_error(membership->report, &finding);
 	}
+	/* A run around this one may have a gate, and hears of its own fabric's agent only. */
 	if (membership->lost_last_word &&
-	    (options->strict || options->denied.count || options->is_trial)) {
+	    (options->strict || options->denied.count || options->is_trial ||
+	     (outer_run && !choice->same_fabric))) {
 		diagnose_lost_agent(&finding);
 		report_add_error(membership->report, &finding);
 	}
