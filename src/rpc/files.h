@@ -42,6 +42,8 @@ enum cm_wait_kind {
 	CM_WAITS_NO_MORE,
 	CM_WAITS_FOR_EVENT,
 	CM_WAITS_FOR_ACK,
+	/* The program closes the channel, which the call of another thread keeps open. */
+	CM_WAITS_PAST_CLOSE,
 };
 
 /* A thread is about to block in librdmacm, or has gone on. */

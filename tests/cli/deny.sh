@@ -40,6 +40,9 @@ gate 3 run --strict --allow psn-mismatch@other.c "$SOFTHCA_BUILD/examples/psn_mi
 # An error that was not denied is still for --strict to judge.
 gate 1 run --deny rq-full "$SOFTHCA_BUILD/examples/psn_mismatch"
 
+# A channel is destroyed, though a thread still waits on it.
+gate 0 run --deny never-destroyed "$GATED" reader
+
 # What an inner run held back as a note is printed; what it allowed stays allowed.
 for inner in --node=1,2 --private; do
 	gate 3 run --deny never-destroyed "$SOFTHCA" run "$inner" "$GATED" open

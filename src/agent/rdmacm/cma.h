@@ -71,6 +71,8 @@ struct cma_channel {
 	TAILQ_HEAD(, cma_event) events;
 	LIST_HEAD(, cma_wait) waits;
 	struct cma_quiet quiet;
+	/* The program has destroyed it, and only a waiting thread keeps it open. */
+	bool is_closed;
 };
 
 /* An id's membership of a multicast group. */

@@ -485,7 +485,9 @@ static void count_leftovers(struct file *file)
 	const struct cma_channel *channel = file->state;
 	const struct cma_id *id;
 
-	leftovers_add(process, "CM event channel", "rdma_destroy_event_channel", file->opened_site);
+	if (!channel->is_closed)
+		leftovers_add(process, "CM event channel", "rdma_destroy_event_channel",
+			      file->opened_site);
 	LIST_FOREACH(id, &channel->ids, in_channel) {
 		if (id->announced)
 			leftovers_add(process, "CM id", "rdma_destroy_id", id->created_site);

@@ -197,8 +197,12 @@ int cma_waits_take_notice(struct cma_channel *channel, const struct file_call *c
 {
 	const struct cm_wait_notice *notice = call->in;
 
-	if (call->in_length != sizeof(*notice) || notice->kind > CM_WAITS_FOR_ACK)
+	if (call->in_length != sizeof(*notice) || notice->kind > CM_WAITS_PAST_CLOSE)
 		return -EINVAL;
+	if (notice->kind == CM_WAITS_PAST_CLOSE) {
+		channel->is_closed = true;
+		return 0;
+	}
 	end_wait_of(channel, notice->thread);
 	if (notice->kind == CM_WAITS_NO_MORE)
 		return 0;

@@ -50,8 +50,7 @@ static void map_table(void)
 	store_release(&table, entries);
 }
 
-/* A child of vfork() has descriptors of its own, but its parent's table. */
-static bool table_is_borrowed(void)
+bool files_are_borrowed(void)
 {
 	return session_epoch() && sys(SYS_getpid) != session.process->pid;
 }
@@ -112,7 +111,7 @@ struct device_file *files_get(int fd)
 		unlock();
 		return file;
 	}
-	unlock_and_collect(table_is_borrowed() ? NULL : replace(fd, NULL));
+	unlock_and_collect(files_are_borrowed() ? NULL : replace(fd, NULL));
 	return NULL;
 }
 
@@ -201,7 +200,7 @@ int files_open(enum file_kind kind, unsigned int device, int flags)
 
 void files_duplicated(int fd, int copy)
 {
-	if (fd == copy || (unsigned int)copy >= MAX_DESCRIPTORS || table_is_borrowed())
+	if (fd == copy || (unsigned int)copy >= MAX_DESCRIPTORS || files_are_borrowed())
 		return;
 	struct device_file *file = files_get(fd);
 
@@ -222,7 +221,7 @@ bool files_has_other_call(struct device_file *file)
 
 bool files_close(struct device_file *file, int fd)
 {
-	if (table_is_borrowed()) {
+	if (files_are_borrowed()) {
 		files_put(file);
 		return false;
 	}

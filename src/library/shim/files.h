@@ -42,6 +42,8 @@ void files_put(struct device_file *file);
 
 /* `copy` has just been made a duplicate of `fd`. Either, or both, may be anybody's. */
 void files_duplicated(int fd, int copy);
+/* A child of vfork() has descriptors of its own, but its parent's table. */
+bool files_are_borrowed(void);
 /* False in a forked child of its opener. */
 bool files_is_own(const struct device_file *file);
 /* Whether the caller has the user and group ids with which it was opened. */

@@ -121,7 +121,7 @@ static bool is_calling(void *file)
  * asks just after the close. Our close sleeps in a call to the agent, and so would hand that thread
  * the processor at the worst moment.
  */
-void ucma_before_close(struct device_file *file, int fd)
+static void let_reader_return(struct device_file *file, int fd)
 {
 	unsigned int round = 0;
 	struct grace grace;
@@ -226,6 +226,14 @@ static void give_notice(const struct ucma_wait *wait, uint64_t site, struct cm_w
 	if (files_is_own(wait->file))
 		files_call(wait->file, wait->fd, &request);
 	errno = saved;
+}
+
+void ucma_before_close(struct device_file *file, int fd)
+{
+	let_reader_return(file, fd);
+	if (!files_are_borrowed() && files_has_other_call(file))
+		give_notice(&(struct ucma_wait){ file, fd }, 0,
+			    (struct cm_wait_notice){ .kind = CM_WAITS_PAST_CLOSE });
 }
 
 struct ucma_wait ucma_begin_wait(int fd, uint64_t site, struct cm_wait_notice notice)

@@ -1,6 +1,9 @@
 /* Goes as far with the adapter as its argument says, on two nodes, and succeeds. */
+#include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -93,15 +96,60 @@ static void leak_often(void)
 	}
 }
 
+static _Atomic int reader;
+
+static void *read_events(void *channel)
+{
+	struct rdma_cm_event *event;
+
+	reader = gettid();
+	rdma_get_cm_event(channel, &event);
+	return NULL;
+}
+
+static bool is_blocked(int thread)
+{
+	char path[64];
+	long number = -1;
+	char text[32] = "";
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/syscall", thread);
+	FILE *file = fopen(path, "re");
+
+	if (file && fgets(text, sizeof(text), file))
+		number = strtol(text, NULL, 10);
+	require(!file || !fclose(file));
+	return number == SYS_recvfrom;
+}
+
+/* As rping does, it leaves its event thread waiting on the channel that it destroys. */
+static void leave_a_reader(void)
+{
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	pthread_t thread;
+
+	require(channel && !pthread_create(&thread, NULL, read_events, channel));
+	while (!is_blocked(reader))
+		sched_yield();
+	rdma_destroy_event_channel(channel);
+}
+
 int main(int count, char **words)
 {
 	static const struct {
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		{ "list", list },	   { "open", open_only },     { "connect", connect_only },
-		{ "cm", connect_by_cm },   { "cm-send", send_by_cm }, { "write", write_three },
-		{ "refused", be_refused }, { "leaks", leak_often },   { "multicast", send_to_group }
+		{ "list", list },
+		{ "open", open_only },
+		{ "connect", connect_only },
+		{ "cm", connect_by_cm },
+		{ "cm-send", send_by_cm },
+		{ "write", write_three },
+		{ "refused", be_refused },
+		{ "leaks", leak_often },
+		{ "multicast", send_to_group },
+		{ "reader", leave_a_reader },
 	};
 
 	for (size_t i = 0; count == 2 && i < ARRAY_SIZE(scenes); i++) {
