@@ -35,7 +35,8 @@ gate 3 run --expect-traffic --allow no-traffic@other true
 reached listed run perfquery
 for link in roce iwarp; do
 	reached connected run --link $link "$GATED" cm
-	gate 0 run --link $link --expect-traffic "$GATED" cm-send
+	gate 0 run --link $link --expect-traffic -v "$GATED" cm-send
+	expect_match '^softhca: node 2 sent . packets .* and received 1 packets' err
 done
 
 # Runs inside count, on any fabric; other runs on the same nodes do not.

@@ -1,8 +1,6 @@
 #include "agent/objects/usage.h"
 
 #include "agent/core/runs.h"
-#include "card/wire/ddp.h"
-#include "card/wire/mpa.h"
 
 struct credit {
 	const struct record *record;
@@ -11,13 +9,6 @@ struct credit {
 	struct usage *instead;
 };
 
-/* On iWARP, the active side ends the set-up with an empty WRITE of the connection manager's. */
-static bool is_only_set_up(const struct qp *qp, const struct traffic *traffic)
-{
-	return node_of(&qp->object)->link == LINK_IWARP && !traffic->sent_packets &&
-	       traffic->received_bytes <= mpa_frame_size(DDP_TAGGED_BYTES);
-}
-
 static void add_qp(struct usage *usage, const struct qp *qp)
 {
 	struct node_usage *node = &usage->nodes[qp->object.node];
@@ -25,7 +16,7 @@ static void add_qp(struct usage *usage, const struct qp *qp)
 
 	traffic_add(&traffic, &qp->responder.traffic);
 	usage->connected |= qp->history.rtr_site || qp->mtu;
-	if ((!traffic.sent_packets && !traffic.received_packets) || is_only_set_up(qp, &traffic))
+	if (!traffic.sent_packets && !traffic.received_packets)
 		return;
 	usage->crossed = true;
 	node->sent_packets += traffic.sent_packets;

@@ -298,6 +298,19 @@ int iwarp_establish(struct iwarp_connection *connection, struct qp *qp, unsigned
 	return 0;
 }
 
+/* The empty WRITEs that end the set-up are the connection manager's, not the program's. */
+static void count_arrival(const struct iwarp_connection *connection, size_t segment)
+{
+	struct qp *qp = connection->qp;
+	bool is_set_up = segment == DDP_TAGGED_BYTES && !connection->rdmap.requests_sent &&
+			 !qp->responder.traffic.received_packets;
+	struct traffic *traffic =
+		is_set_up ? &fabric->nodes[connection->node].traffic : &qp->responder.traffic;
+
+	traffic->received_packets++;
+	traffic->received_bytes += mpa_frame_size(segment);
+}
+
 /* False when a segment has to wait. */
 static bool consume(struct iwarp_connection *connection, struct io *io)
 {
@@ -322,8 +335,7 @@ static bool consume(struct iwarp_connection *connection, struct io *io)
 			return false;
 		iwarp_trace_bytes(connection, false, frame, mpa_frame_size(segment));
 		in->start += mpa_frame_size(segment);
-		qp->responder.traffic.received_packets++;
-		qp->responder.traffic.received_bytes += mpa_frame_size(segment);
+		count_arrival(connection, segment);
 	}
 	return true;
 }
