@@ -27,11 +27,11 @@ expect_match 'status 0, with the error object-busy' err
 gate 0 observe --journal journals --deny bad-attribute --allow bad-attribute@libvendor "$GATED" refused
 
 # A program, a source file, a line; a folder only where one is asked for.
-for where in gated gated.c "gated.c:$line" tests/bin/ ./gated cli/programs/ "programs/gated.c:$line"; do
+for where in gated gated.c "gated.c:$line" tests/bin/ ./gated ./gated.c ./programs/ cli/programs/ "programs/gated.c:$line"; do
 	gate 0 run --deny object-busy --allow "object-busy@$where" "$GATED" refused
 done
 for where in gated_library.c "gated.c:${line%?}" "gated.c:${line}0" tests be_refused "$line" \
-	programs other/gated.c /../ "programs/gated.c:${line}0"; do
+	programs ./programs ./bin other/gated.c /tests/../ "programs/gated.c:${line}0"; do
 	gate 3 run --deny object-busy --allow "object-busy@$where" "$GATED" refused
 done
 gate 0 observe --journal journals --deny object-busy --allow object-busy@programs/gated.c "$GATED" refused
@@ -61,6 +61,7 @@ done <<'END'
 --deny nonsense|--deny: no finding has the id 'nonsense'
 --allow nonsense@a.c|--allow: no finding has the id 'nonsense'
 --allow rq-full@|after the @
+--allow rq-full@./|after the @
 --deny rq-full@a.c|make exceptions with --allow
 --deny rq-full --allow rq-full|both allowed and denied
 --deny no-traffic|--expect-traffic

@@ -64,7 +64,7 @@ int gate_parse(struct gate *gate, const struct options *options, struct reason *
 
 		if (id < 0)
 			return id;
-		if (where && !where[1])
+		if (where && !where[1 + strspn(where + 1, "./")])
 			return reason_set(reason, -EINVAL,
 					  "--allow %s: name a program, a library or a source file "
 					  "after the @",
@@ -75,6 +75,19 @@ int gate_parse(struct gate *gate, const struct options *options, struct reason *
 	/* What was lost may have been denied. */
 	gate->denied.has[FINDING_EVIDENCE_LOST] |= options->denied.count > 0;
 	return 0;
+}
+
+/* As a command is typed: ./server is any folder's server, and ./lib/ any lib/. */
+static bool path_holds(const char *path, const char *where)
+{
+	bool is_typed = !strncmp(where, "./", 2);
+
+	if (!is_typed || where[strlen(where) - 1] == '/')
+		return strstr(path, where + is_typed);
+	for (const char *at = path; (at = strstr(at, where + 1)); at++)
+		if (!strchr(at + strlen(where + 1), '/'))
+			return true;
+	return false;
 }
 
 /*
@@ -93,10 +106,12 @@ static bool source_holds(const char *folder, size_t folder_length, const char *s
 		return false;
 	APPEND(place, "%.*s%.*s", (int)folder_length, folder, (int)length, site);
 	length = strlen(place);
-	if (line && isdigit((unsigned char)line[1]))
+	if (line && isdigit((unsigned char)line[1])) {
+		where += !strncmp(where, "./", 2);
 		return strlen(where) <= length && !strcmp(place + length - strlen(where), where);
+	}
 	*strchrnul(basename(place), ':') = '\0';
-	return strstr(place, where);
+	return path_holds(place, where);
 }
 
 /* Folders count only if one is asked for: else a checkout's path could allow everything. */
@@ -106,10 +121,8 @@ static bool end_is_at(struct json_object *end, const char *where)
 	const char *source = finding_json_text(end, "source");
 	bool has_folder = strchr(where, '/');
 
-	/* As the command was typed: ./server is any folder's /server. */
-	where += !strncmp(where, "./", 2);
 	return strstr(finding_json_text(end, "program"), where) ||
-	       strstr(has_folder ? binary : basename(binary), where) ||
+	       path_holds(has_folder ? binary : basename(binary), where) ||
 	       source_holds(source, has_folder ? basename(source) - source : 0,
 			    finding_json_text(end, "site"), where);
 }
