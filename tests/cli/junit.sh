@@ -84,3 +84,23 @@ wait_for test -e started
 kill -TERM $!
 expect_status 143 wait $!
 expect_cases junit.xml '[["softhca", "error"]]'
+
+# An empty file may have taken its place.
+gate 1 run sh -c 'rm report; touch report; "$0"' "$broken"
+expect_findings .id '["psn-mismatch"]'
+
+# A pipe that does not block, and is read only once it is full.
+for option in --report --junit; do
+	python3 -c '
+import fcntl, os, select, subprocess, sys
+reader, writer = os.pipe()
+fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+os.set_blocking(writer, False)
+run = subprocess.Popen(sys.argv[1:], stdout=writer)
+while select.select([], [writer], [], 0)[1] and run.poll() is None:
+    os.sched_yield()
+os.close(writer)
+print(os.fdopen(reader).read())
+sys.exit(run.wait())' "$SOFTHCA" run --private -v "$option" - "$GATED" leaks >out 2>err
+	[[ $(grep -o '\(message":\|system-out>note\)' out | wc -l) == 30 ]] || fail "$option gave: $(<out)"
+done

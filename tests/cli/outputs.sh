@@ -77,8 +77,9 @@ expect_match '--link is given twice' err
 attempt run --link RoCE --link roce --profile CX6 --pcap capture true
 expect_status 125 "$SOFTHCA" observe --journal - true 2>err
 
-expect_status 1 attempt run --report - ./binary
-expect_match '"id":"psn-mismatch"' out
+expect_status 1 attempt run --report - sh -c 'printf printed; ./binary'
+expect_match '^\{"schema":1,"id":"psn-mismatch"' out
+expect_match '^printed' err
 # What the command prints must not get into the capture.
 for command in run shake; do
 	expect_status 1 attempt $command --pcap - sh -c 'echo printed; ./binary'

@@ -39,6 +39,8 @@ struct options {
 	/* Not an option: whoever started this run judges its findings, so it exits as its command.
 	 */
 	bool is_trial;
+	/* The report was asked for as "-", and so has standard output to itself. */
+	bool report_is_dash;
 	/* Nor is this: shared memory of the starter's, to which the run adds its traffic; or NULL.
 	 */
 	struct usage *traffic;

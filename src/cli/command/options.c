@@ -247,6 +247,7 @@ int options_parse(struct options *options, const struct command *command, int ar
 			return error;
 	}
 	options->operands = argv + optind;
+	options->report_is_dash = options->report && !strcmp(options->report, "-");
 	take_dash_for_output(&options->report);
 	take_dash_for_output(&options->junit);
 	take_dash_for_output(&options->pcap);

@@ -150,7 +150,8 @@ int outputs_check(const struct options *options, struct reason *reason)
 
 void outputs_make_way(const struct options *options)
 {
-	if (options->junit && capture_is_standard_output(options->junit))
+	if ((options->junit && capture_is_standard_output(options->junit)) ||
+	    (options->report_is_dash && capture_is_standard_output(options->report)))
 		dup2(STDERR_FILENO, STDOUT_FILENO);
 }
 

@@ -11,5 +11,5 @@ int outputs_check(const struct options *options, struct reason *reason);
 /* The same for the file of --html. */
 int outputs_check_page(const char *path, struct reason *reason);
 
-/* Once the report is open: if its XML takes standard output, the command gets standard error. */
+/* Once the report is open: if it takes standard output, the command gets standard error. */
 void outputs_make_way(const struct options *options);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,6 +60,11 @@ static int write_all(int descriptor, const char *bytes, size_t length)
 	while (length) {
 		ssize_t written = TEMP_FAILURE_RETRY(write(descriptor, bytes, length));
 
+		/* Whoever shares a pipe with us may have set it not to block. */
+		if (written < 0 && errno == EAGAIN) {
+			poll(&(struct pollfd){ descriptor, POLLOUT, 0 }, 1, -1);
+			continue;
+		}
 		if (written < 0)
 			return -errno;
 		bytes += written;
@@ -180,11 +186,14 @@ int report_file_restore(struct report_file *file, const char *path)
 
 	if (file->is_stream || fstat(file->descriptor, &status) || status.st_nlink)
 		return 0;
-	int anew = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	/* The path may be the descriptor's own. And what another has written there stays. */
+	if (!stat(path, &status) &&
+	    (is_open_as(&status, file->descriptor) || status.st_size || !S_ISREG(status.st_mode)))
+		return 0;
+	int anew = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
 
-	/* What has taken its place is somebody else's. */
 	if (anew < 0)
-		return errno == EEXIST ? 0 : -errno;
+		return -errno;
 	off_t offset = 0;
 	ssize_t copied;
 
@@ -197,13 +206,29 @@ int report_file_restore(struct report_file *file, const char *path)
 	return error;
 }
 
+static ssize_t write_for_stream(void *cookie, const char *bytes, size_t length)
+{
+	const struct report_file *file = cookie;
+
+	return write_all(file->descriptor, bytes, length) ? 0 : (ssize_t)length;
+}
+
+static int close_for_stream(void *file)
+{
+	return report_file_close(file) ? EOF : 0;
+}
+
 FILE *report_file_rewrite(struct report_file *file)
 {
-	if (file->is_stream)
-		return fdopen(file->descriptor, "w");
 	/* Of several runs that name one file, the last leaves it whole. */
-	flock(file->descriptor, LOCK_EX);
-	return ftruncate(file->descriptor, 0) ? NULL : fdopen(file->descriptor, "w");
+	if (!file->is_stream) {
+		flock(file->descriptor, LOCK_EX);
+		if (ftruncate(file->descriptor, 0))
+			return NULL;
+	}
+	return fopencookie(
+		file, "w",
+		(cookie_io_functions_t){ .write = write_for_stream, .close = close_for_stream });
 }
 
 int report_file_close(struct report_file *file)
