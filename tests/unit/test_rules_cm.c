@@ -54,6 +54,20 @@ static void an_established_id_is_idle_unless_a_call_took_its_event(UNUSED void *
 	assert_non_null(strstr(finding.because, "ESTABLISHED, was taken by rdma_connect"));
 }
 
+static void a_member_of_a_group_needs_no_route(UNUSED void **state)
+{
+	const struct cm_id_facts id = { .stage = CM_STAGE_ADDRESS_RESOLVED,
+					.has_taken_event = true,
+					.taken_event = 12,
+					.taker.name = "rdma_get_cm_event" };
+	struct finding finding;
+
+	assert_false(cm_event_is_overdue(&id));
+	diagnose_no_cm_event(&finding, &(struct cm_wait){ 0 }, &id, 1);
+	assert_non_null(strstr(finding.message, "has joined a multicast group"));
+	assert_null(strstr(finding.fix, "route"));
+}
+
 static void a_peer_out_of_view_is_only_suspected(UNUSED void **state)
 {
 	const struct cm_id_facts id = { .stage = CM_STAGE_DISCONNECTING };
@@ -69,6 +83,7 @@ int main(void)
 		cmocka_unit_test(no_refusal_names_a_call_that_was_not_made),
 		cmocka_unit_test(each_misuse_has_a_fix),
 		cmocka_unit_test(an_established_id_is_idle_unless_a_call_took_its_event),
+		cmocka_unit_test(a_member_of_a_group_needs_no_route),
 		cmocka_unit_test(a_peer_out_of_view_is_only_suspected),
 	};
 

@@ -7,6 +7,7 @@
 enum {
 	EVENT_CONNECT_RESPONSE = 5,
 	EVENT_ESTABLISHED = 9,
+	EVENT_MULTICAST_JOIN = 12,
 };
 
 static void begin(struct finding *finding, enum finding_id id, const struct cm_wait *wait)
@@ -47,9 +48,14 @@ bool cm_stage_awaits_peer(enum cm_stage stage)
 	       stage == CM_STAGE_DISCONNECTING;
 }
 
+static bool has_joined(const struct cm_id_facts *id)
+{
+	return id->has_taken_event && id->taken_event == EVENT_MULTICAST_JOIN;
+}
+
 bool cm_event_is_overdue(const struct cm_id_facts *id)
 {
-	if (id->stage == CM_STAGE_ESTABLISHED)
+	if (id->stage == CM_STAGE_ESTABLISHED || has_joined(id))
 		return was_taken_within_a_call(id);
 	return id->stage != CM_STAGE_LISTENING && !cm_stage_awaits_peer(id->stage);
 }
@@ -89,7 +95,8 @@ void diagnose_no_cm_event(struct finding *finding, const struct cm_wait *wait,
 		       id_count);
 	else
 		APPEND(finding->message, "; the channel's id");
-	APPEND(finding->message, " %s, and no event is due", name_cm_stage(id->stage));
+	APPEND(finding->message, " %s, and no event is due",
+	       has_joined(id) ? "has joined a multicast group" : name_cm_stage(id->stage));
 	finding_distinguish(finding, id->stage);
 	word_taker(finding, id);
 	if (was_taken_within_a_call(id) && id->stage != CM_STAGE_LISTENING)
@@ -97,6 +104,9 @@ void diagnose_no_cm_event(struct finding *finding, const struct cm_wait *wait,
 		       "do not wait for that event again: on a synchronous id, %s "
 		       "returns only once it has come",
 		       id->taker.name);
+	else if (has_joined(id))
+		APPEND(finding->fix, "nothing, if it waits for an error of the group: no other "
+				     "event follows, and messages complete on the CQ");
 	else
 		APPEND(finding->fix, "%s", fixes[id->stage] ?: "stop waiting, and destroy the id");
 }
