@@ -130,24 +130,29 @@ static bool leads_to(const struct journal_qp *from, const struct journal_qp *to)
 	return from->attr_mask & IBV_QP_DEST_QPN && (from->attr.dest_qp_num & QPN_MASK) == to->qpn;
 }
 
+/* A card may give a number out again at once. */
+static bool may_be_peer(const struct journal_qp *other, const struct journal_qp *qp)
+{
+	uint64_t ended = other->object.destroyed.order;
+
+	return (!ended || ended > qp->object.record.id) &&
+	       (leads_to(qp, other) || leads_to(other, qp));
+}
+
 static bool bears_on(const struct selection *selection, const struct journal_object *object)
 {
 	const struct journal_request *request = selection->request;
-	const struct journal_qp *qp = (const void *)object;
 	const struct journal_mr *mr = (const void *)object;
+	const struct journal_mw *mw = (const void *)object;
 
 	switch (object->record.kind) {
 	case JOURNAL_QP:
-		return selection->qp &&
-		       (leads_to(selection->qp, qp) || leads_to(qp, selection->qp));
-	case JOURNAL_CM_ID:
-		return is_selected(selection, ((const struct journal_cm_id *)object)->qp);
+		return selection->qp && may_be_peer((const void *)object, selection->qp);
 	case JOURNAL_MR:
 		return request && (mr->lkey == request->lkey || mr->rkey == request->rkey);
 	case JOURNAL_MW:
 		/* A bind changes only the low byte of the key. */
-		return request &&
-		       ((const struct journal_mw *)object)->rkey >> 8 == request->rkey >> 8;
+		return request && mw->rkey >> 8 == request->rkey >> 8;
 	default:
 		return false;
 	}
@@ -155,11 +160,14 @@ static bool bears_on(const struct selection *selection, const struct journal_obj
 
 static bool choose(const struct journal_object *object, void *context)
 {
+	const struct journal_cm_id *id = (const void *)object;
 	struct selection *selection = context;
 
 	if (bears_on(selection, object))
 		select_with_parts(selection, object);
-	return is_selected(selection, object->record.id);
+	/* However full the selection is: only its id shows that a QP failed while it was closed. */
+	return is_selected(selection, object->record.id) ||
+	       (object->record.kind == JOURNAL_CM_ID && is_selected(selection, id->qp));
 }
 
 static void retain_around(struct selection *selection, const struct journal_object *subject)

@@ -114,6 +114,22 @@ static void be_rejected(void)
 			!rdma_destroy_id(client));
 }
 
+static void overrun_among_events(void)
+{
+	pair_connect((struct endpoint_options){ .cq_depth = 1 }, &a, &b);
+	for (int i = 0; i <= a->send_cq->cqe; i++)
+		post_send(a, IBV_WR_RDMA_WRITE, 8);
+	for (struct ibv_async_event event = { .event_type = IBV_EVENT_QP_FATAL };
+	     event.event_type != IBV_EVENT_CQ_ERR; ibv_ack_async_event(&event))
+		require(!ibv_get_async_event(a->context, &event));
+	pair_connect((struct endpoint_options){ .srq = true }, &a, &b);
+	for (int i = 0; i < CHURN; i++) {
+		qp_force(a->qp, IBV_QPS_ERR);
+		expect_async_event(a->context, IBV_EVENT_QP_LAST_WQE_REACHED);
+		reset();
+	}
+}
+
 static void leak(void)
 {
 	struct ibv_context *context = open_device(0);
@@ -208,6 +224,7 @@ static void play(const char *name)
 		{ "lkey", use_bad_lkey },
 		{ "busy", free_busy_pd },
 		{ "leak", leak },
+		{ "overrun", overrun_among_events },
 		{ "rejected", be_rejected },
 		{ "close", close_pair },
 		{ "crowd", crowd },

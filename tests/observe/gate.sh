@@ -23,6 +23,7 @@ remembered psn-mismatch psn close churn
 remembered stale-key stale close churn
 remembered packet-loss psn reset error flush
 remembered object-busy connect busy probe close churn
+remembered cq-overrun overrun
 remembered cm-app-reject rejected
 remembered destroyed-undrained connect error close churn
 gate 3 observe --deny never-destroyed "$program" leak churn
