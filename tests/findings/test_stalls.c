@@ -380,22 +380,22 @@ static void play(struct peer *parent, const void *argument)
 	_exit(0);
 }
 
-/* Of any process, even one that has ended. */
-static int errors_of(pid_t pid)
+/* Of any process, even one that has ended: its findings in that report with this text there. */
+static int count_findings(const char *report, pid_t pid, const char *pointer, const char *text)
 {
-	FILE *file = fopen(getenv("SOFTHCA_TEST_REPORT") ?: "", "re");
+	FILE *file = fopen(report ?: "", "re");
 	char *line = NULL;
 	size_t room = 0;
 	int count = 0;
 
 	require(file && !flock(fileno(file), LOCK_SH));
 	while (getline(&line, &room, file) > 0) {
-		struct json_object *finding = json_tokener_parse(line), *owner, *severity;
+		struct json_object *finding = json_tokener_parse(line), *owner, *member;
 
 		count += !json_pointer_get(finding, "/ends/0/pid", &owner) &&
-			 !json_pointer_get(finding, "/severity", &severity) &&
+			 !json_pointer_get(finding, pointer, &member) &&
 			 json_object_get_int(owner) == pid &&
-			 !strcmp(json_object_get_string(severity), "error");
+			 !strcmp(json_object_get_string(member), text);
 		json_object_put(finding);
 	}
 	free(line);
@@ -403,9 +403,19 @@ static int errors_of(pid_t pid)
 	return count;
 }
 
-static void await_error_of(pid_t pid)
+static int errors_of(pid_t pid)
 {
+	return count_findings(getenv("SOFTHCA_TEST_REPORT"), pid, "/severity", "error");
+}
+
+/* An observation sees a wait only while it lasts, and looks at its own pace. */
+static void await_finding_of(pid_t pid, const char *id)
+{
+	const char *observed = getenv("SOFTHCA_TEST_OBSERVED_REPORT");
+
 	WAIT_UNTIL((nap(), errors_of(pid)));
+	if (observed && !strcmp(id, "cq-event-missed"))
+		WAIT_UNTIL((nap(), count_findings(observed, pid, "/id", id)));
 }
 
 /* The healthy scenes come first, so they have waited longest when the others are found out. */
@@ -419,7 +429,7 @@ static void only_waits_in_vain_are_errors(UNUSED void **state)
 	for (size_t i = ARRAY_SIZE(scenes); i--;) {
 		print_message("%s\n", scenes[i].name);
 		if (scenes[i].id)
-			await_error_of(actors[i].pid);
+			await_finding_of(actors[i].pid, scenes[i].id);
 		peer_barrier(actors[i].peer);
 		peer_join(actors[i].peer);
 	}

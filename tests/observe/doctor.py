@@ -99,7 +99,8 @@ def check(case: str) -> bool:
              SOFTHCA, "observe", "-q", "--report", str(observed), "--",
              str(PROGRAMS / f"findings_{name}")],
             env={**os.environ, "SOFTHCA_TEST_LINK": link, "SOFTHCA_TEST_MODE": "direct",
-                 "SOFTHCA_TEST_REPORT": str(known)},
+                 "SOFTHCA_TEST_REPORT": str(known),
+                 "SOFTHCA_TEST_OBSERVED_REPORT": str(observed)},
             stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
         matched, wrongs = compare(read(known), read(observed))
         total = len(read(known))
